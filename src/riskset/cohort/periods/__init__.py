@@ -1,0 +1,1 @@
+"""Risk sets and regime paths of person-period data."""

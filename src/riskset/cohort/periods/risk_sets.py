@@ -1,0 +1,107 @@
+"""From a part's rows to its risk sets: the one place where timing and eligibility become indicator columns."""
+
+import polars as pl
+
+from riskset.cohort.periods.columns import (
+    ELIGIBLE,
+    ENTERED,
+    HOLED,
+    INVALID,
+    LEVEL,
+    LIVE,
+    OPEN,
+    OTHERWISE,
+    PERIOD,
+    REACHED,
+    RECORDED,
+    REPEAT,
+    STAYS,
+    UNRECORDED,
+    at_risk,
+)
+from riskset.cohort.periods.grid import Grid
+from riskset.cohort.periods.regimes import adherence
+from riskset.cohort.periods.treatment import evaluate_level, recorded_levels, run_forward, with_levels
+from riskset.cohort.subjects import VERDICT, judge_entry, renumber, with_derived
+from riskset.language.evaluate import Evaluator
+from riskset.language.layout import DECIDES, FOLLOWED, INDEX, POSITION, SUBJECT, TURN, anywhere, earlier
+from riskset.language.signatures import CLUSTER
+from riskset.spec.periods.study import PeriodStudy
+
+
+def usable_rows(frame: pl.DataFrame, study: PeriodStudy, grid: Grid) -> pl.DataFrame:
+    """The rows that have a subject and a period of their own, up to `end`, of subjects with any from `start` on."""
+    period = pl.col(PERIOD)
+    frame = frame.with_columns((anywhere(period.is_null()) if frame[PERIOD].has_nulls() else pl.lit(False)).alias(HOLED))
+    frame = renumber(frame, pl.col(study.data.subject).is_not_null() & (period < grid.size) & ~pl.col(REPEAT))
+    followed = pl.col(POSITION)
+    if (frame[PERIOD] < 0).any():
+        frame = renumber(frame, anywhere(period >= 0))
+        followed = followed - (period < 0).sum().over(SUBJECT).cast(pl.Int32)
+    return frame.with_columns(followed.alias(FOLLOWED))
+
+
+def risk_sets(frame: pl.DataFrame, study: PeriodStudy) -> pl.DataFrame:
+    """Add every indicator of `columns` to usable rows."""
+    frame = _treatment_history(with_derived(frame, study), study)
+    values = Evaluator(frame, study.scope)
+    frame = frame.with_columns(
+        values.truth(study.decision).alias(ELIGIBLE), evaluate_level(values, study.otherwise, study).alias(OTHERWISE)
+    )
+    frame = _with_cluster_history(_follow_up(judge_entry(frame, study), study), study)
+    values = Evaluator(frame, study.scope)
+    return frame.with_columns(column for name in study.regimes for column in adherence(values, study, name))
+
+
+def _treatment_history(frame: pl.DataFrame, study: PeriodStudy) -> pl.DataFrame:
+    """Where no decision exists and treatment is empty, history sees `otherwise`."""
+    frame = frame.with_columns(recorded_levels(frame, study).alias(RECORDED))
+    recorded, empty = pl.col(RECORDED), frame[RECORDED].is_null()
+    frame = with_levels(frame, frame.select(pl.when(recorded != INVALID).then(recorded)).to_series(), study)
+    if not study.eligibility.decision or not empty.any():
+        return frame
+
+    def fill(rows: pl.DataFrame) -> pl.Series:
+        values = Evaluator(rows, study.scope)
+        otherwise = pl.lit(evaluate_level(values, study.otherwise, study))
+        return rows.select(pl.when(pl.lit(~values.truth(study.decision))).then(otherwise)).to_series()
+
+    guess = frame[LEVEL].forward_fill().zip_with(empty, frame[LEVEL])
+    return run_forward(with_levels(frame, guess, study), study, empty, fill)
+
+
+def _follow_up(frame: pl.DataFrame, study: PeriodStudy) -> pl.DataFrame:
+    """A row is in a column's risk set if nothing ended follow-up in an earlier period, or earlier in this one."""
+    ends = {study.place(stop): pl.col(stop).eq_missing(1) for stop in study.stops}
+    unrecorded = pl.col(ELIGIBLE).fill_null(False) & pl.col(RECORDED).is_null()
+    if study.treatment.missing == "censor":
+        ends[study.decision_place] = unrecorded & (pl.col(PERIOD) >= 0)
+
+    def reaches(place: int) -> pl.Expr:
+        return pl.all_horizontal(OPEN, *(~end for at, end in ends.items() if at < place))
+
+    frame = frame.with_columns((~earlier(pl.any_horizontal(pl.col(PERIOD).is_null(), *ends.values()))).alias(LIVE))
+    alive = pl.col(LIVE).gather(INDEX - pl.col(FOLLOWED)) if (frame[PERIOD] < 0).any() else pl.lit(True)
+    frame = frame.with_columns((pl.col(VERDICT).is_null() & alive).alias(ENTERED))
+    frame = frame.with_columns((pl.col(ENTERED) & pl.col(LIVE) & (pl.col(PERIOD) >= 0)).alias(OPEN))
+    reached = reaches(study.decision_place)
+    return frame.with_columns(
+        reached.alias(REACHED),
+        (reached & unrecorded).alias(UNRECORDED),
+        (reached & pl.col(ELIGIBLE).fill_null(False) & (pl.col(RECORDED) >= 0).fill_null(False)).alias(DECIDES),
+        reaches(study.place(None)).alias(STAYS),
+        *(reaches(study.place(name)).alias(at_risk(name)) for name in filter(None, [*study.stops, study.outcome.value])),
+    )
+
+
+def _with_cluster_history(frame: pl.DataFrame, study: PeriodStudy) -> pl.DataFrame:
+    nodes = [node for reading in study.readings() for node in reading.nodes]
+    calls = study.scope.calls(CLUSTER, *nodes, *study.scope.variables.values())
+    if not calls:
+        return frame
+    subject = pl.col(study.data.subject)
+    queue = [pl.col(study.data.cluster_order)] if study.data.cluster_order else []
+    # Ids are text, but those that are numbers take their turns in numerical order.
+    keys = [pl.col(PERIOD), *queue, subject.cast(pl.Float64, strict=False), subject]
+    turn = pl.arg_sort_by([key.alias(str(at)) for at, key in enumerate(keys)], nulls_last=True).arg_sort()
+    return frame.with_columns(Evaluator(frame.with_columns(turn.alias(TURN)), study.scope).table(calls))

@@ -1,0 +1,1 @@
+"""Reading tables, cutting them into parts and running over the parts."""

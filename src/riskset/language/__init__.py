@@ -1,0 +1,1 @@
+"""Expressions and formulas: their grammar, their timing and their compilation to polars."""

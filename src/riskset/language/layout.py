@@ -1,0 +1,54 @@
+"""The bookkeeping columns of a table that is sorted by cluster, subject and time, and scans within its subjects.
+
+A scan is a plain cumulative operation corrected at subject boundaries, which is many times faster than a window.
+"""
+
+import polars as pl
+
+ROW = "<row>"
+"""The row's number in its source file, as an editor or a spreadsheet shows it."""
+SUBJECT = "<subject>"
+"""The subject's number within the part, from 0."""
+CLUSTER = "<cluster>"
+"""The cluster's number within the part, from 0."""
+POSITION = "<position>"
+"""The row's number within the subject, from 0."""
+FOLLOWED = "<followed>"
+"""Rows since the subject's follow-up began: negative in history-only rows."""
+DECIDES = "<decides>"
+"""The row is an eligible treatment decision."""
+TURN = "<turn>"
+"""Sorts rows into the order in which a cluster takes its decisions."""
+
+INDEX = pl.int_range(pl.len(), dtype=pl.Int32)
+OPENS = pl.col(POSITION) == 0
+CLOSES = OPENS.shift(-1, fill_value=True)
+
+
+def at_first_row(x: pl.Expr) -> pl.Expr:
+    return x.gather(INDEX - pl.col(POSITION))
+
+
+def previous(x: pl.Expr, fill: pl.Expr | bool | None = None, n: int = 1) -> pl.Expr:
+    """The value `n` rows earlier, or `fill` before the subject's first row."""
+    return pl.when(pl.col(POSITION) >= n).then(x.shift(n)).otherwise(fill)
+
+
+def rows_since(flag: pl.Expr) -> pl.Expr:
+    """Rows since `flag` was last true anywhere in the table; more than POSITION if not within the subject."""
+    return INDEX + 1 - ((INDEX + 1) * flag.fill_null(False)).cum_max()
+
+
+def so_far(flag: pl.Expr) -> pl.Expr:
+    """Whether `flag` was true in this row or an earlier one of the subject."""
+    return rows_since(flag) <= pl.col(POSITION)
+
+
+def earlier(flag: pl.Expr) -> pl.Expr:
+    """Whether `flag` was true in an earlier row of the subject."""
+    return so_far(flag).shift(1, fill_value=False) & ~OPENS
+
+
+def anywhere(flag: pl.Expr) -> pl.Expr:
+    """Whether `flag` is true in any row of the subject."""
+    return flag.any().over(SUBJECT)

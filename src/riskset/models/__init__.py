@@ -1,0 +1,1 @@
+"""Formulas turned into design matrices, and regressions summed over parts."""

@@ -1,0 +1,1 @@
+"""Arrays only: nothing here knows about studies or tables."""

@@ -1,0 +1,52 @@
+"""Array types, and sums over runs and groups along the last axis. Leading axes are a batch."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+def run_starts(labels: Array) -> Array:
+    """Where each run of equal labels begins."""
+    return np.flatnonzero(np.concatenate([[True], labels[1:] != labels[:-1]])[: len(labels)])
+
+
+def cumulate(x: Array, starts: Array) -> Array:
+    """Running totals that begin again at each of `starts`. Overwrites `x`."""
+    if x.shape[-1]:
+        # Taking each run's total back out keeps the sum, and so its rounding, small.
+        x[..., starts[1:]] -= np.add.reduceat(x, starts, axis=-1)[..., :-1]
+    return np.cumsum(x, axis=-1, out=x)
+
+
+def still_to_come(x: Array, starts: Array) -> Array:
+    """Each element plus those after it in its run. Overwrites `x`."""
+    ends = np.append(starts[1:], x.shape[-1])
+    return cumulate(x[..., ::-1], x.shape[-1] - ends[::-1])[..., ::-1]
+
+
+def add_runs(total: Array, x: Array, labels: Array) -> None:
+    """Add each element of `x` to `total` at its label. Equal labels must be adjacent."""
+    if len(labels):
+        starts = run_starts(labels)
+        total[..., labels[starts]] += np.add.reduceat(x, starts, axis=-1)
+
+
+def sum_by(x: Array, labels: Array, size: int) -> Array:
+    """Sums for each label from 0 to `size` - 1, in any order."""
+    labels = labels.astype(np.intp, copy=False)
+    rows = x.reshape(int(np.prod(x.shape[:-1])), x.shape[-1])
+    return np.array([np.bincount(labels, row, size) for row in rows], float).reshape(*x.shape[:-1], size)
+
+
+def ratio(top: Array | float, bottom: Array | float, undefined: float = np.nan) -> Array:
+    top, bottom = np.broadcast_arrays(top, bottom)
+    quotient: Array = np.divide(top, bottom, out=np.full(top.shape, undefined), where=bottom != 0)
+    return quotient
+
+
+def shifted(x: Array, fill: float) -> Array:
+    """Each element's predecessor."""
+    return np.concatenate([np.full((*x.shape[:-1], 1), fill), x[..., :-1]], axis=-1)

@@ -1,0 +1,5 @@
+"""`design: person_periods`."""
+
+from riskset.spec.periods.study import PeriodStudy
+
+STUDY = PeriodStudy

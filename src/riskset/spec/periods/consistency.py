@@ -1,0 +1,197 @@
+"""The faults of a person-period study that lie between its keys."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from riskset.errors import Problem, listing, suggest
+from riskset.language.signatures import CLUSTER
+from riskset.language.syntax import Constant, Node
+from riskset.language.text import locate
+from riskset.spec.periods.analyses import (
+    Cox,
+    Ipw,
+    PeriodAnalysis,
+    PooledLogistic,
+    Recursion,
+    SequentialRegression,
+    WeightedAnalysis,
+)
+from riskset.spec.periods.sections import RegimeRule, WeightModel, nodes_of
+
+if TYPE_CHECKING:
+    from riskset.spec.periods.study import PeriodStudy
+
+_RESERVED = ("cohort", "treatment", "censoring", "weights", "observed")
+
+
+def problems_of(study: "PeriodStudy") -> Iterator[Problem]:
+    yield from _timing(study)
+    yield from _outcome(study)
+    yield from _treatment(study)
+    yield from _weight_model(study, study.treatment, "treatment")
+    for column, models in study.censoring.items():
+        yield from _weight_model(study, models, "censoring", column)
+    for name in study.regimes:
+        yield from _regime(study, name)
+    for name, analysis in study.analyses.items():
+        yield from _analysis(study, name, analysis)
+
+
+def _timing(study: "PeriodStudy") -> Iterator[Problem]:
+    timing = study.timing
+    ordered = {name: group for group in timing.order for name in group}
+    parts = [study.treatment.column, study.outcome.event, study.outcome.competing, study.outcome.value, *study.censoring]
+    named = [name for name in parts if name]
+    for at, name in enumerate(named):
+        if name in named[:at]:
+            yield Problem(f"`{name}` plays two parts in the study", "use a column for each", locate(name))
+        elif name not in ordered:
+            yield Problem(f"`{name}` is not in `timing.order`", "list it where it happens in a period", locate(name))
+        elif clash := [other for other in named[:at] if other in ordered[name]]:
+            message = f"`timing.order` does not say whether `{name}` or `{clash[0]}` comes first"
+            yield study.problem(message, "take them out of the inner list", "timing", "order")
+    if len(ordered.get(study.treatment.column, ())) > 1:
+        message = f"`timing.order` does not say what is known before `{study.treatment.column}`"
+        yield study.problem(message, "give the treatment a place of its own, outside any inner list", "timing", "order")
+    for name in timing.measured_at.keys() - study.places.keys():
+        yield Problem(f"`{name}` has a timestamp but no place in `timing`", suggest(name, ordered), locate(name))
+    if timing.index in study.variables:
+        yield study.problem("`timing.index` must be a column of the data", "rename the variable", "timing", "index")
+    if timing.start is not None and timing.end is not None:
+        if timing.end < timing.start or (timing.end - timing.start) % timing.step:
+            remedy = f"make it `start` plus a multiple of {timing.step}"
+            yield study.problem(f"`end: {timing.end}` is not a period of follow-up", remedy, "timing", "end")
+    if timing.late_entry and study.regimes:
+        message = "`late_entry` cannot be combined with `regimes`, which start together at `start`"
+        yield study.problem(message, "count time from each subject's entry, or drop the regimes", "timing", "late_entry")
+    if study.data.wide and timing.step != 1:
+        yield study.problem("the periods of wide data are 0, 1, ...", "remove `step`", "timing", "step")
+
+
+def _outcome(study: "PeriodStudy") -> Iterator[Problem]:
+    outcome = study.outcome
+    if outcome.event and outcome.value:
+        yield study.problem("an outcome is an `event` or a `value`, not both", "remove one", "outcome")
+    if outcome.competing and not outcome.event:
+        yield study.problem("a competing event needs an `event`", "add `event`", "outcome", "competing")
+    if study.analyses and not study.outcome_column:
+        yield study.problem("analyses need an outcome", "add `outcome: {event: ...}` or `{value: ...}`", "analyses")
+
+
+def _treatment(study: "PeriodStudy") -> Iterator[Problem]:
+    treatment, eligibility = study.treatment, study.eligibility
+    if len(set(treatment.values)) < len(treatment.values):
+        yield study.problem("a treatment level is listed twice", "list each once", "treatment", "levels")
+    if len(treatment.levels) > 2 and treatment.link != "logit":
+        yield study.problem("a multinomial model has only the logit link", "remove `link`", "treatment", "link")
+    if eligibility.decision and study.analyses and not eligibility.otherwise:
+        remedy = "add `otherwise`: 0 if the ineligible are untreated, 1 if treatment never stops, or an expression"
+        yield study.problem("the treatment where no decision exists is not stated", remedy, "eligibility", "decision")
+    if eligibility.otherwise and not eligibility.decision:
+        yield study.problem("`otherwise` has no effect without `decision`", "remove it", "eligibility", "otherwise")
+    yield from _levels(study, study.otherwise)
+    if study.weights.truncate and not study.weight_models:
+        yield study.problem("there are no weights to truncate", "add a `model`", "weights", "truncate")
+    nodes = [node for reading in study.readings() for node in reading.nodes]
+    if study.data.cluster_order and not study.scope.calls(CLUSTER, *nodes):
+        remedy = "use cluster_previous or cluster_mean in a model, or remove it"
+        yield study.problem("`cluster_order` has no effect", remedy, "data", "cluster_order")
+
+
+def _weight_model(study: "PeriodStudy", models: WeightModel, *path: str) -> Iterator[Problem]:
+    for key in ("numerator", "link", "pooled", "by"):
+        if models.given(key) and not models.model:
+            yield study.problem(f"`{key}` has no effect without `model`", "add `model`", *path, key)
+
+
+def _levels(study: "PeriodStudy", *nodes: Node) -> Iterator[Problem]:
+    for node in nodes:
+        if isinstance(node, Constant) and node.value not in study.treatment.values:
+            remedy = f"the levels are {listing(study.treatment.levels)}"
+            place = node.location or study.locate("eligibility" if node is study.otherwise else "regimes")
+            yield Problem(f"`{node.text}` is not a treatment level", remedy, place)
+
+
+def _regime(study: "PeriodStudy", name: str) -> Iterator[Problem]:
+    regime, path = study.regimes[name], ("regimes", name)
+    if not isinstance(regime, RegimeRule):
+        yield from _levels(study, *nodes_of(regime))
+        return
+    yield from _levels(study, *filter(None, [regime.treat]))
+    if not regime.treat and not regime.start_when:
+        yield study.problem(f"the regime `{name}` gives no treatment", "add `treat` or `start_when`", *path)
+    if regime.given("grace") and not regime.start_when:
+        yield study.problem("`grace` has no effect without `start_when`", "add `start_when`", *path, "grace")
+    if regime.start_when and len(study.treatment.levels) > 2:
+        if not regime.treat:
+            yield study.problem(f"the regime `{name}` does not say which level to start", "add `treat`", *path)
+        if regime.grace:
+            remedy = "use `free_when` to leave the choice among all levels open"
+            yield study.problem("a grace period needs a treatment with two levels", remedy, *path, "grace")
+
+
+def _analysis(study: "PeriodStudy", name: str, analysis: PeriodAnalysis) -> Iterator[Problem]:
+    def problem(message: str, remedy: str, *key: str) -> Problem:
+        return study.problem(message, remedy, "analyses", name, *key)
+
+    if name.partition(".")[0] in _RESERVED or name.removesuffix(".competing") in study.analyses.keys() - {name}:
+        yield problem(f"`{name}` names other rows of estimates.csv", "choose another name")
+    if not study.treatment.model and not isinstance(analysis, SequentialRegression):
+        yield problem(f"`{name}` needs a treatment model", "add `treatment.model`; `model: 1` adjusts for nothing")
+    if isinstance(analysis, PooledLogistic | Cox) and study.outcome.value:
+        yield problem(f"`{analysis.method}` needs an event outcome", "use ipw, sequential_regression or tmle", "method")
+    if isinstance(analysis, Cox):
+        return
+    picked = study.regimes_of(analysis)
+    if unknown := [regime for regime in picked if regime not in study.regimes]:
+        yield problem(f"there is no regime `{unknown[0]}`", suggest(unknown[0], study.regimes), "regimes")
+        return
+    if len(set(picked)) < len(picked):
+        yield problem("a regime is listed twice", "list each once", "regimes")
+    if not picked and (analysis.uses_followers or analysis.times or isinstance(analysis, Recursion)):
+        yield problem(f"`{name}` has no regimes to estimate", "add `regimes: {never: 0, always: 1}` to the study")
+    if isinstance(analysis, WeightedAnalysis) and study.weights.truncate:
+        if analysis.given("variance") and analysis.variance == "stacked":
+            yield problem("truncated weights have no stacked variance", "use `robust`, or a bootstrap", "variance")
+    rules = {regime: rule for regime in picked if isinstance(rule := study.regimes[regime], RegimeRule)}
+    takes_grace = isinstance(analysis, Ipw) or (isinstance(analysis, PooledLogistic) and analysis.clone)
+    for regime, rule in rules.items():
+        if rule.grace and not takes_grace:
+            yield problem(f"`{name}` cannot take the grace period of `{regime}`", "use `clone: true` or `ipw`")
+        elif rule.free_when and isinstance(analysis, PooledLogistic) and not analysis.clone:
+            yield problem(f"`{name}` cannot predict `{regime}`, which leaves treatment free", "add `clone: true`")
+    if isinstance(analysis, PooledLogistic):
+        yield from _cloned(study, name, analysis) if analysis.clone else _uncloned(study, name, picked)
+    if isinstance(analysis, Recursion) and analysis.fit_on == "all":
+        if not study.reads_treatment(*analysis.formula.inputs):
+            remedy = f"add `{study.treatment.column}`, or set `fit_on: followers`"
+            yield problem(f"the formula of `{name}` has no treatment term", remedy, "formula")
+
+
+def _cloned(study: "PeriodStudy", name: str, analysis: PooledLogistic) -> Iterator[Problem]:
+    uses, path = study.scope.uses(*analysis.hazard.inputs), ("analyses", name, "hazard")
+    if "regime" in study.variables or "regime" in dict(study.placed()):
+        yield study.problem("`regime` names the copies of a cloned analysis", "rename the column or variable", *path)
+    if all(use.column != "regime" for use in uses):
+        yield study.problem("a cloned hazard must hold the factor `regime`", "add `regime`", *path)
+    if any(map(study.is_treatment, uses)):
+        yield study.problem("a cloned hazard cannot hold treatment", "`regime` stands for it: remove the term", *path)
+    others = (reading for reading in study.readings() if not reading.marginal)
+    for use in study.scope.uses(*(node for reading in others for node in reading.nodes)):
+        if use.column == "regime":
+            yield Problem("`regime` exists only in a cloned hazard", "remove it", use.chain[0].location)
+
+
+def _uncloned(study: "PeriodStudy", name: str, regimes: list[str]) -> Iterator[Problem]:
+    hazard = study.analysis_reading(name)
+    if hazard and study.clones and "regime" in study.scope.columns(*hazard.nodes):
+        yield study.problem("`regime` exists only in a cloned hazard", "add `clone: true`", "analyses", name, "hazard")
+    nodes = [study.decision, study.otherwise, *(node for each in regimes for node in nodes_of(study.regimes[each]))]
+    # A use that looks ahead is the audit's to report.
+    timely = (use for use in study.scope.uses(*nodes) if study.moment(use) < study.decision_place)
+    if use := next(filter(study.is_confounder, timely), None):
+        yield Problem(
+            f"treatment depends on the time-varying `{use.column}`, which the weights of `{name}` cannot adjust for",
+            "add `clone: true` with `regime` in the hazard, or use ipw or tmle",
+            use.chain[0].location,
+        )
