@@ -1,0 +1,49 @@
+"""A command's surroundings: its consoles, its progress bars and its exit code."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import typer
+from rich.console import Console
+
+
+def stdout() -> Console:
+    return Console(highlight=False, markup=False, emoji=False)
+
+
+def stderr() -> Console:
+    return Console(highlight=False, markup=False, emoji=False, stderr=True)
+
+
+@contextmanager
+def running(jobs: int | None = None, quiet: bool = False, show_rows: bool = False) -> Iterator[None]:
+    """Show the library's progress, and turn its errors into messages and exit codes."""
+    # Both libraries size their thread pools when they are imported.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if jobs:
+        os.environ["POLARS_MAX_THREADS"] = str(jobs)
+    from riskset import AuditError, RisksetError, progress
+    from riskset.report import terminal
+
+    try:
+        with progress.shown_on(_bar if stderr().is_terminal and not quiet else None):
+            yield
+    except AuditError as error:
+        terminal.print_audit(stdout(), error.audit, show_rows)
+        raise typer.Exit(error.exit_code) from None
+    except RisksetError as error:
+        terminal.print_problems(stderr(), error.problems)
+        raise typer.Exit(error.exit_code) from None
+
+
+@contextmanager
+def _bar(description: str, total: int | None) -> Iterator[Callable[[int], None]]:
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
+
+    from riskset.report.terminal import plain
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeRemainingColumn() if total else TimeElapsedColumn()
+    with Progress(*columns, console=stderr(), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(plain(description).plain, total=total)
+        yield lambda done: bar.advance(task, done)

@@ -1,0 +1,49 @@
+"""`riskset build` and `riskset fit`."""
+
+from typing import Annotated
+
+import typer
+
+from riskset_cli.console import running, stdout
+from riskset_cli.options import Data, FailOn, Jobs, NoReport, Out, Quiet, ShowRows, StudyFile, Threshold
+
+
+def build(
+    study: StudyFile,
+    data: Data = None,
+    out: Out = None,
+    fail_on: FailOn = Threshold.error,
+    show_rows: ShowRows = False,
+    jobs: Jobs = None,
+    quiet: Quiet = False,
+) -> None:
+    """Audit, then write the risk sets as Parquet, fitting nothing."""
+    with running(jobs, quiet, show_rows):
+        import riskset
+        from riskset.report.terminal import print_result
+
+        result = riskset.build(study, data, out=out, fail_on=fail_on.severity, jobs=jobs)
+        if not quiet:
+            print_result(stdout(), result, show_rows)
+
+
+def fit(
+    study: StudyFile,
+    data: Data = None,
+    out: Out = None,
+    only: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Fit this analysis alone; repeat for more.")] = None,
+    fail_on: FailOn = Threshold.error,
+    show_rows: ShowRows = False,
+    no_report: NoReport = False,
+    jobs: Jobs = None,
+    quiet: Quiet = False,
+) -> None:
+    """Audit, build the risk sets, fit every model and report."""
+    with running(jobs, quiet, show_rows):
+        import riskset
+        from riskset.report.terminal import print_result
+
+        report = bool(out) and not no_report
+        result = riskset.fit(study, data, only=only or (), out=out, fail_on=fail_on.severity, report=report, jobs=jobs)
+        if not quiet:
+            print_result(stdout(), result, show_rows)

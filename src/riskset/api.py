@@ -1,0 +1,164 @@
+"""The library's public face: `load`, `audit`, `build`, `fit` and `trace`."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import Literal, TypedDict, Unpack
+
+from threadpoolctl import threadpool_limits
+
+from riskset import progress
+from riskset.audit.findings import Audit, AuditError
+from riskset.audit.registry import severity_problems
+from riskset.audit.rules.fitted import audit_clusters
+from riskset.data.runners import runner_for
+from riskset.data.source import input_files, read_parts, resolve
+from riskset.designs import design_of
+from riskset.designs.result import Result
+from riskset.designs.stages import Built
+from riskset.errors import FitError, InputError, suggest
+from riskset.estimators.output import Output
+from riskset.report.folder import Folder
+from riskset.report.outputs import write_audit, write_results
+from riskset.results import Table
+from riskset.spec.load import read_study
+from riskset.spec.study import Study
+
+StudyLike = Study | str | PathLike[str]
+Out = str | PathLike[str] | None
+FailOn = Literal["error", "warning"]
+
+
+class Resources(TypedDict, total=False):
+    jobs: int | None
+    """How many threads work on parts. The default is one per core."""
+
+
+def load(path: str | PathLike[str]) -> Study:
+    """Read and validate a study file. Raises InputError with every problem that it has."""
+    return read_study(Path(path), also=severity_problems)
+
+
+def audit(
+    study: StudyLike,
+    data: object = None,
+    *,
+    spec_only: bool = False,
+    out: Out = None,
+    fail_on: FailOn = "error",
+    report: bool = True,
+    **resources: Unpack[Resources],
+) -> Audit:
+    """Check a study's timing, and then its data. Findings are returned, not raised.
+
+    `data` takes the place of `data.path`: a path, a polars frame or an Arrow table.
+    """
+    with _run(study, data, out, resources) as run:
+        found = design_of(run.study).audit_study() if spec_only else run.prepare(list(run.study.analyses))[0]
+        run.finish("audit", Result(run.study, Output(audit=found)), report, not found.at_least(fail_on), not spec_only)
+        return found
+
+
+def build(
+    study: StudyLike, data: object = None, *, out: Out = None, fail_on: FailOn = "error", **resources: Unpack[Resources]
+) -> Result:
+    """Audit, then build the risk sets. Raises AuditError if the audit does not pass."""
+    with _run(study, data, out, resources) as run:
+        built, output = run.build(list(run.study.analyses), fail_on)
+        return run.finish("build", Result(run.study, output, built.rows), report=False)
+
+
+def fit(
+    study: StudyLike,
+    data: object = None,
+    *,
+    only: Sequence[str] = (),
+    out: Out = None,
+    fail_on: FailOn = "error",
+    report: bool = True,
+    **resources: Unpack[Resources],
+) -> Result:
+    """Audit, build, and fit every analysis, or those in `only`. Raises AuditError, or FitError if a model fails."""
+    with _run(study, data, out, resources) as run:
+        names = _picked(run.study, [only] if isinstance(only, str) else only)
+        built, output = run.build(names, fail_on)
+        try:
+            fitted = built.fit(names, diagnose=report)
+        except FitError:
+            run.record(output.audit)
+            raise
+        output += fitted.output + Output(audit=audit_clusters(run.study, built.sample.clusters))
+        run.require(output.audit, fail_on)
+        return run.finish("fit", Result(run.study, output, fitted.rows), report)
+
+
+def trace(study: StudyLike, subject: object, data: object = None, **resources: Unpack[Resources]) -> list[Table]:
+    """One subject's history, period by period. This is patient-level data."""
+    with _run(study, data, None, resources) as run:
+        if tables := run.build([], "error")[0].trace(str(subject)):
+            return tables
+        remedy = "give the id as the data file spells it; those who fail an entry criterion are not in the cohort"
+        raise InputError.of(f"the cohort has no subject `{subject}`", remedy)
+
+
+def inputs(study: StudyLike, data: object = None) -> list[Path]:
+    """The data files that a study reads."""
+    study = study if isinstance(study, Study) else load(study)
+    return input_files(study, resolve(study, data))
+
+
+class _Run:
+    """The steps that the commands share."""
+
+    def __init__(self, study: Study, data: object, folder: Folder | None, resources: Resources) -> None:
+        self.study, self.data, self.folder, self.resources = study, data, folder, resources
+
+    def prepare(self, names: Sequence[str]) -> tuple[Audit, Callable[[], Built]]:
+        with progress.step("Reading the data"):
+            parts = read_parts(self.study, resolve(self.study, self.data), runner_for(**self.resources))
+        with progress.step("Auditing"):
+            return design_of(self.study).prepare(parts, names)
+
+    def build(self, names: Sequence[str], fail_on: FailOn) -> tuple[Built, Output]:
+        found, finish = self.prepare(names)
+        self.require(found, fail_on)
+        try:
+            built = finish()
+        except FitError:
+            self.record(found)
+            raise
+        return built, Output(audit=found) + built.describe()
+
+    def require(self, found: Audit, fail_on: FailOn) -> None:
+        if found.at_least(fail_on):
+            self.record(found)
+            raise AuditError(found, fail_on)
+
+    def record(self, found: Audit) -> None:
+        if self.folder:
+            write_audit(self.folder, self.study, found)
+
+    def finish(self, command: str, result: Result, report: bool, passed: bool = True, read: bool = True) -> Result:
+        if self.folder:
+            with progress.step("Writing the results"):
+                self.record(result.audit)
+                source = resolve(self.study, self.data) if read else None
+                write_results(self.folder, command, result, source, report, passed)
+        return result
+
+
+@contextmanager
+def _run(study: StudyLike, data: object, out: Out, resources: Resources) -> Iterator[_Run]:
+    # The folder is cleared first, so that no failure leaves an earlier run's results looking like this one's.
+    folder = None if out is None else Folder(Path(out))
+    # Each part has a thread to itself, which the linear algebra library's own threads would fight with.
+    with threadpool_limits(1, "blas"):
+        yield _Run(study if isinstance(study, Study) else load(study), data, folder, resources)
+
+
+def _picked(study: Study, only: Sequence[str]) -> list[str]:
+    for name in only:
+        if name not in study.analyses:
+            raise InputError.of(f"the study has no analysis `{name}`", suggest(name, study.analyses))
+    return [name for name in study.analyses if name in only or not only]

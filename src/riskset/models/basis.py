@@ -1,0 +1,136 @@
+"""A formula's columns less the aliased ones, in coordinates that make any units harmless.
+
+With x a row of the design matrix, z = T x is uncorrelated with unit mean squares over the fitted rows. Models are
+fitted in z, as z'theta, and their coefficients are beta = T'theta.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from riskset.data.parts import Parts
+from riskset.errors import FitError
+from riskset.language.formula import Formula, input_of
+from riskset.language.values import show
+from riskset.models.atoms import UNSEEN, Factor
+from riskset.models.coding import Coding
+from riskset.models.matrix import Inputs, Matrix
+from riskset.numerics.arrays import Array
+from riskset.numerics.rank import independent, is_sound, whitening
+
+STRIDE = 17
+"""A first look at many rows takes every seventeenth: a prime, so that it falls on every period."""
+
+
+@dataclass(frozen=True)
+class Basis:
+    owner: str
+    """The model, as a message would say it."""
+    coding: Coding
+    size: int
+    kept: Array
+    transform: Array
+    """T, (kept columns, all columns)."""
+    dependencies: Array
+    """One row per dropped column: the combination of columns that is 0 in every fitted row."""
+    scales: Array
+    """Each column's root mean square."""
+    fragile: bool
+
+    @classmethod
+    def learn(cls, owner: str, formula: Formula, inputs: Parts[Inputs]) -> tuple["Basis", Parts[Matrix]]:
+        """The basis of a model's rows, and their matrices."""
+        size = inputs.total(lambda part: part.size)
+        if not size:
+            raise FitError.of(f"{owner} has no rows to be fitted on", "check who is at risk", formula.root.location)
+        coding = Coding.learn(formula, inputs)
+        matrices = inputs.derive(coding.matrix)
+        root = _root(matrices, size, len(coding.names))
+        if not np.isfinite(root).all():
+            raise FitError.of(f"{owner} has values too large to square", "rescale them", formula.root.location)
+        kept, gram = independent(root), root.T @ root
+        fragile = not is_sound(gram[kept][:, kept])
+        return cls(owner, coding, size, kept, *whitening(root, kept), np.sqrt(np.diag(gram)), fragile), matrices
+
+    @property
+    def width(self) -> int:
+        return len(self.transform)
+
+    @property
+    def is_large(self) -> bool:
+        return _is_large(self.size, self.width)
+
+    @property
+    def names(self) -> list[str]:
+        return [name for name, kept in zip(self.coding.names, self.kept, strict=True) if kept]
+
+    @property
+    def dropped(self) -> list[str]:
+        aliased = [name for name, kept in zip(self.coding.names, self.kept, strict=True) if not kept]
+        return [name for name in self.coding.single_levels if name not in self.coding.names] + aliased
+
+    @property
+    def to_coefficients(self) -> Array:
+        """The matrix that takes theta to the kept columns' coefficients."""
+        matrix: Array = self.transform[:, self.kept].T
+        return matrix
+
+    @property
+    def remaining(self) -> Array:
+        """What takes a block's columns to z. Where no digits are at stake it is left to be applied to the sums."""
+        return np.eye(self.width) if self.fragile else self.transform
+
+    def blocks(self, matrix: Matrix, batch: int = 1) -> Iterator[tuple[slice, Array]]:
+        for rows, x in matrix.blocks(batch):
+            yield rows, self.transform @ x if self.fragile else x
+
+    def whitened(self, matrix: Matrix) -> Array:
+        """z, (kept columns, rows)."""
+        return self.transform @ matrix.dense()
+
+    def at(self, inputs: Inputs, purpose: str) -> Matrix:
+        """The matrix of other rows, if the fit says anything about them. `purpose` ends "... cannot predict"."""
+        matrix, place = self.coding.matrix(inputs), self.coding.formula.root.location
+        for node, atom, feature in zip(self.coding.formula.atoms, self.coding.atoms, matrix.features, strict=True):
+            values = feature.values if feature.index is None else feature.values[..., feature.index]
+            unknown = values == UNSEEN if isinstance(atom, Factor) else ~np.isfinite(values).all(axis=0)
+            if unknown.any():
+                value = inputs.values(input_of(node))[int(unknown.argmax())]
+                reason = "is empty" if value is None else f"is `{show(value)}`, as in none of the fitted rows"
+                message = f"{self.owner} cannot predict {purpose}: `{input_of(node).text}` {reason}"
+                raise FitError.of(message, "merge levels, drop the term, or ask for less", node.location)
+        for _, x in matrix.blocks() if len(self.dependencies) else ():
+            slack = 1e-6 * np.abs(self.dependencies) @ (np.abs(x) + self.scales[:, None])
+            if (broken := (np.abs(self.dependencies @ x) > slack).any(axis=1)).any():
+                name = np.array(self.coding.names)[~self.kept][broken.argmax()]
+                message = f"{self.owner} cannot predict {purpose}: the data cannot tell `{name}` from the other terms"
+                raise FitError.of(message, "drop the term, or ask for a prediction that the data support", place)
+        return matrix
+
+
+def _is_large(size: int, width: int) -> bool:
+    return size > STRIDE * max(2000, 100 * width)
+
+
+def _root(matrices: Parts[Matrix], size: int, width: int) -> Array:
+    """A triangle whose sums of products are the columns' means of products, by the cheapest way that is accurate."""
+
+    def products(matrix: Matrix) -> tuple[Array, int]:
+        with np.errstate(all="ignore"):
+            return sum((x @ x.T for _, x in matrix.blocks()), np.zeros((width, width))), matrix.size
+
+    def triangle(matrix: Matrix) -> list[Array]:
+        root = np.zeros((width, width))
+        for _, x in matrix.blocks():
+            root = np.linalg.qr(np.vstack([root, x.T]), mode="r")
+        return [root]
+
+    for stride in (STRIDE, 1) if _is_large(size, width) else (1,):
+        gram, rows = matrices.total(lambda matrix, by=stride: products(matrix.thinned(by) if by > 1 else matrix))
+        if not np.isfinite(gram).all():
+            return gram
+        if is_sound(gram):
+            return np.linalg.cholesky(gram / rows, upper=True)
+    root: Array = np.linalg.qr(np.vstack(matrices.total(triangle)), mode="r") / np.sqrt(size)
+    return root

@@ -1,0 +1,260 @@
+"""Weighted regression of a categorical response over parts, for the sample or a batch of its resamples."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from riskset.cohort.sample import Sample, Units
+from riskset.data.parts import Parts
+from riskset.errors import FitError
+from riskset.models.basis import STRIDE, Basis
+from riskset.models.matrix import Matrix
+from riskset.numerics import newton
+from riskset.numerics.arrays import Array, add_runs, ratio
+from riskset.numerics.families import Family, Likelihood, Logit
+
+
+@dataclass(frozen=True)
+class Response:
+    """One part's rows of a model. `y` and `weight` are (1, rows), or have a row for each member of the batch."""
+
+    y: Array
+    subject: Array
+    """Each row's SUBJECT, in rising order."""
+    weight: Array | None = None
+    """In addition to the subject's own."""
+
+    def thinned(self, stride: int) -> "Response":
+        weight = None if self.weight is None else self.weight[:, ::stride].copy()
+        return Response(self.y[:, ::stride].copy(), self.subject[::stride].copy(), weight)
+
+
+@dataclass(frozen=True)
+class Block:
+    rows: slice
+    x: Array
+    likelihood: Likelihood
+    weight: Array | None
+
+    def weighted(self, values: Array) -> Array:
+        """For values (batch, ..., rows)."""
+        return values if self.weight is None else values * np.expand_dims(self.weight, tuple(range(1, values.ndim - 1)))
+
+
+@dataclass(frozen=True)
+class Regression:
+    """What a part needs to know of a model. Parameters are theta, (batch, predictors * kept columns)."""
+
+    basis: Basis
+    family: Family = Logit
+    predictors: int = 1
+
+    @cached_property
+    def remaining(self) -> Array:
+        return np.kron(np.eye(self.predictors), self.basis.remaining)
+
+    def linear(self, theta: Array, matrix: Matrix) -> Iterator[tuple[slice, Array, Array]]:
+        """Each block's rows, columns and linear predictors."""
+        beta = (theta @ self.remaining).reshape(len(theta) * self.predictors, self.basis.remaining.shape[1])
+        for rows, x in self.basis.blocks(matrix, len(beta)):
+            yield rows, x, (beta @ x).reshape(len(theta), self.predictors, x.shape[1])
+
+    def predict(self, theta: Array, matrix: Matrix) -> Array:
+        """The linear predictors, (batch, predictors, rows)."""
+        eta = np.empty((len(theta), self.predictors, matrix.size))
+        for rows, _, block in self.linear(theta, matrix):
+            eta[..., rows] = block
+        return eta
+
+    def blocks(
+        self, theta: Array, matrix: Matrix, response: Response, weights: Array | None, members: Array | None = None
+    ) -> Iterator[Block]:
+        """`weights` are the subjects', and `members` says which of a batch `theta` belongs to."""
+
+        def chosen(values: Array) -> Array:
+            return values if members is None or len(values) in (1, len(members)) else values[members]
+
+        weights = None if weights is None else chosen(weights)
+        for rows, x, eta in self.linear(theta, matrix):
+            weight = None if weights is None else weights.take(response.subject[rows], axis=1)
+            if response.weight is not None:
+                weight = chosen(response.weight[:, rows]) if weight is None else weight * chosen(response.weight[:, rows])
+            yield Block(rows, x, self.family(eta, chosen(response.y[:, rows])), weight)
+
+    def gradient(self, block: Block) -> Array:
+        score = block.weighted(block.likelihood.score())
+        gradient: Array = (score.reshape(-1, score.shape[-1]) @ block.x.T).reshape(len(score), -1)
+        return gradient
+
+    def information(self, block: Block, expected: bool = False) -> Array:
+        x, j, likelihood = block.x, self.predictors, block.likelihood
+        curvature = block.weighted(likelihood.expected_curvature() if expected else likelihood.curvature())
+        total = np.empty((len(curvature), j, len(x), j, len(x)))
+        for member, roots in enumerate(np.sqrt(np.abs(curvature))):
+            for a, b in combinations_with_replacement(range(j), 2):
+                scaled = x * roots[a, b]
+                total[member, a, :, b] = total[member, b, :, a] = scaled @ scaled.T * (1 if a == b else -1)
+        return total.reshape(len(curvature), j * len(x), j * len(x))
+
+    def terms(self, block: Block, weighted: bool = True) -> Array:
+        """Each row's score in the block's own columns, (predictors * columns, rows), for a batch of one."""
+        score = block.weighted(block.likelihood.score()) if weighted else block.likelihood.score()
+        terms: Array = (score[0, :, None] * block.x).reshape(-1, block.x.shape[1])
+        return terms
+
+
+@dataclass(frozen=True)
+class Fit:
+    regression: Regression
+    theta: Array
+    """NaN for a resample that could not be fitted."""
+    log_likelihood: Array
+    information: Array
+    """Observed, per unit of weight."""
+    weight: Array
+
+    @cached_property
+    def _inverted(self) -> tuple[Array, Array]:
+        return newton.invert(self.information)
+
+    @property
+    def bread(self) -> Array:
+        """The inverse of the first member's total information."""
+        inverse: Array = self._inverted[0][0] / self.weight[0]
+        return inverse
+
+    @property
+    def flat(self) -> Array:
+        """The projection on the directions in which the likelihood has no maximum."""
+        return self._inverted[1]
+
+    @cached_property
+    def to_coefficients(self) -> Array:
+        return np.kron(np.eye(self.regression.predictors), self.regression.basis.to_coefficients)
+
+    @property
+    def coefficients(self) -> Array:
+        """NaN where they are infinite."""
+        to = self.to_coefficients
+        infinite = ((to @ self.flat) * to).sum(axis=-1) > 1e-8 * (to**2).sum(axis=-1)
+        return np.where(infinite, np.nan, self.theta @ to.T)
+
+    def errors(self, covariance: Array) -> Array:
+        """The coefficients' errors, from the covariance of theta."""
+        errors: Array = np.sqrt(np.maximum(((self.to_coefficients @ covariance) * self.to_coefficients).sum(axis=1), 0))
+        return errors
+
+    def scores(self, matrix: Matrix, response: Response, units: Units) -> Array:
+        """Each cluster's score in theta, (parameters, clusters)."""
+        total = np.zeros((self.regression.remaining.shape[1], len(units.cluster)))
+        for block in self.regression.blocks(self.theta, matrix, response, None):
+            add_runs(total, self.regression.terms(block), response.subject[block.rows])
+        return self.regression.remaining @ units.by_cluster(total * units.sampling)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A regression and its data."""
+
+    regression: Regression
+    matrices: Parts[Matrix]
+    responses: Parts[Response]
+    sample: Sample
+    size: int = 1
+    """How many problems the batch holds."""
+
+    def solve(self, near: Fit | None = None) -> Fit:
+        """`near` is the fit to the original sample, if this is a batch of its resamples."""
+        basis, weight = self.regression.basis, self._weight
+        start = np.zeros((self.size, self.regression.predictors * basis.width))
+        if near is None and basis.is_large:
+            near = self._thinned()._newton(start, np.arange(self.size), 1e-3, passes=15)
+        pending, tolerance = np.flatnonzero(weight > 0), newton.TOLERANCE
+        fit = Fit(self.regression, start * np.nan, weight * np.nan, np.zeros(start.shape + start.shape[1:]), weight)
+        if near is not None and np.isfinite(near.theta).all() and not near.flat.any():
+            start = start + near.theta
+            if basis.is_large and len(pending) == self.size:
+                # Quasi-Newton passes cost a third as much. The original sample still needs its exact information.
+                reach, tolerance = 3e-5 if self.sample.original else 2e-6, 2e-6
+                start, arrived = newton.approach(self._gradient, start, near.information, reach, passes=10)
+                if not self.sample.original:
+                    fit.theta[arrived], fit.information[arrived] = start[arrived], near.information[0]
+                    pending = np.flatnonzero(~arrived)
+        found = self._newton(start[pending], pending, tolerance)
+        fit.theta[pending], fit.log_likelihood[pending] = found.theta, found.log_likelihood
+        fit.information[pending] = found.information
+        if self.sample.original and np.isnan(fit.theta).any():
+            remedy = "simplify its formula, or look for extreme values and weights"
+            raise FitError.of(f"{basis.owner} did not converge", remedy, basis.coding.formula.root.location)
+        return fit
+
+    def covariance(self, fit: Fit, sandwich: bool) -> Array:
+        """Of theta, from the expected information."""
+        regression, uniform, bread = self.regression, self.sample.uniform, fit.bread
+
+        def expected(matrix: Matrix, response: Response, units: Units) -> Array:
+            blocks = regression.blocks(fit.theta, matrix, response, None if uniform else units.weights)
+            return sum((regression.information(block, True) for block in blocks), np.zeros(1))
+
+        def meat(matrix: Matrix, response: Response, units: Units) -> Array:
+            scores = fit.scores(matrix, response, units)
+            return scores @ scores.T
+
+        if regression.family.expected_curvature is not regression.family.curvature:
+            total = self.matrices.total(expected, self.responses, self.sample.units)
+            bread = replace(fit, information=regression.remaining @ total @ regression.remaining.T / fit.weight[0]).bread
+        return bread @ self.matrices.total(meat, self.responses, self.sample.units) @ bread if sandwich else bread
+
+    @cached_property
+    def _weight(self) -> Array:
+        def total(response: Response, units: Units) -> Array:
+            weights = np.zeros((1 if response.weight is None else len(response.weight), len(units.cluster)))
+            if response.weight is None:
+                weights += np.diff(np.searchsorted(response.subject, np.arange(len(units.cluster) + 1, dtype=response.subject.dtype)))
+            else:
+                add_runs(weights, response.weight, response.subject)
+            return np.asarray((weights * units.weights).sum(axis=1))
+
+        return np.broadcast_to(self.responses.total(total, self.sample.units), self.size)
+
+    def _thinned(self) -> "Problem":
+        matrices = self.matrices.derive(lambda matrix: matrix.thinned(STRIDE))
+        return replace(self, matrices=matrices, responses=self.responses.derive(lambda each: each.thinned(STRIDE)))
+
+    def _newton(self, start: Array, members: Array, tolerance: float, passes: int = 200) -> Fit:
+        found = newton.maximise(lambda theta, at: self._means(theta, members[at], True), start, tolerance, passes)
+        theta, weight = np.where(found.converged[:, None], found.x, np.nan), self._weight[members]
+        return Fit(self.regression, theta, found.value * weight, found.information, weight)
+
+    def _gradient(self, theta: Array, members: Array) -> Array:
+        return self._means(theta, members, False)[1]
+
+    def _means(self, theta: Array, members: Array, exact: bool) -> tuple[Array, Array, Array]:
+        sums = partial(_sums, self.regression, theta, members, exact, self.sample.uniform)
+        value, gradient, information = self.matrices.total(sums, self.responses, self.sample.units)
+        to, share = self.regression.remaining, ratio(1, self._weight[members])
+        information = to @ information @ to.T * share[:, None, None] if exact else information
+        return value * share, gradient @ to.T * share[:, None], information
+
+
+def _sums(
+    regression: Regression,
+    theta: Array,
+    members: Array,
+    exact: bool,
+    uniform: bool,
+    matrix: Matrix,
+    response: Response,
+    units: Units,
+) -> tuple[Array, Array, Array]:
+    m, p = len(theta), regression.remaining.shape[1]
+    value, gradient, information = np.zeros(m), np.zeros((m, p)), np.zeros((m, p, p) if exact else 0)
+    for block in regression.blocks(theta, matrix, response, None if uniform else units.weights, members):
+        gradient += regression.gradient(block)
+        if exact:
+            value += block.weighted(block.likelihood.log_probability()).sum(axis=1)
+            information += regression.information(block)
+    return value, gradient, information

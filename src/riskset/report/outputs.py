@@ -1,0 +1,98 @@
+"""The files of a run."""
+
+import json
+import platform
+from concurrent.futures import ThreadPoolExecutor
+from hashlib import file_digest, sha256
+from importlib.metadata import version
+from io import BytesIO
+from pathlib import Path
+
+import polars as pl
+
+from riskset.audit.findings import Audit
+from riskset.data.source import Source, input_files
+from riskset.designs.result import Result
+from riskset.designs.stages import Rows
+from riskset.report.folder import PRIVATE, Folder
+from riskset.report.formats import audit_record
+from riskset.spec.study import Study
+
+FORMAT = 1
+_FORMULA = r"^\s*[=+\-@]|^[\t\r]"
+
+
+def write_audit(folder: Folder, study: Study, audit: Audit) -> None:
+    folder.write("audit.json", json.dumps(audit_record(study, audit), indent=2) + "\n")
+    write_csv(folder, f"{PRIVATE}/findings.csv", audit.offenders)
+
+
+def write_results(folder: Folder, command: str, result: Result, source: Source | None, report: bool, passed: bool) -> None:
+    """Everything but the audit's own files. The manifest comes last, and only if the run passed."""
+    with ThreadPoolExecutor(1) as pool:
+        manifest = pool.submit(_manifest, command, result.study, source)
+        if result.built:
+            _write_rows(folder, result.built)
+            write_csv(folder, "estimates.csv", result.estimates)
+        for table in result.tables.values():
+            write_csv(folder, f"tables/{table.name}.csv", table.frame)
+        if passed:
+            folder.write("manifest.json", json.dumps(manifest.result(), indent=2) + "\n")
+
+
+def write_csv(folder: Folder, name: str, frame: pl.DataFrame) -> None:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe. Plain numbers need none."""
+
+    def inert(text: pl.Expr) -> pl.Expr:
+        active = text.str.contains(_FORMULA) & text.cast(pl.Float64, strict=False).is_null()
+        return pl.when(active).then("'" + text).otherwise(text)
+
+    headers = pl.select(inert(pl.lit(pl.Series(frame.columns, dtype=pl.String)))).to_series()
+    cells = [
+        inert(pl.lit(x.cast(pl.String))) if x.dtype in (pl.String, pl.Categorical, pl.Enum) else _whole_times(x)
+        for x in frame
+    ]
+    with folder.creating(name) as (path,):
+        pl.select(cell.alias(header) for cell, header in zip(cells, headers, strict=True)).write_csv(path)
+
+
+def _whole_times(values: pl.Series) -> pl.Expr:
+    return pl.lit(values.cast(pl.String).str.strip_suffix(".0") if values.name == "time" else values)
+
+
+def _write_rows(folder: Folder, rows: Rows) -> None:
+    stem, count, make = f"{PRIVATE}/{rows.name}.parquet", len(rows.parts[0]), rows.make
+
+    def encode(*values: object) -> bytes:
+        # Workers may share no disk with this process, so they return the file's bytes.
+        make(*values).write_parquet(buffer := BytesIO(), compression="lz4", statistics=False)
+        return buffer.getvalue()
+
+    names = [stem] if count == 1 else [f"{stem}/part-{number:05}.parquet" for number in range(count)]
+    with folder.creating(*names) as paths:
+        for path, content in zip(paths, rows.parts[0].each(encode, *rows.parts[1:]), strict=True):
+            path.write_bytes(content)
+
+
+def _manifest(command: str, study: Study, source: Source | None) -> dict[str, object]:
+    seeds = {str(name): each.bootstrap.seed for name, each in study.analyses.items() if each.bootstrap}
+    return {
+        "format": FORMAT,
+        "command": command,
+        "versions": {"python": platform.python_version()} | {name: version(name) for name in ("riskset", "polars", "numpy")},
+        "seed": seeds,
+        "study": {"file": Path(study.document.file).name, "sha256": sha256(study.document.source.encode()).hexdigest()},
+        "data": [] if source is None else data_hashes(study, source),
+    }
+
+
+def data_hashes(study: Study, source: Source) -> list[dict[str, str | None]]:
+    """A table in memory has no file, and is hashed in Arrow's format."""
+    hashes: list[dict[str, str | None]] = []
+    if isinstance(source, pl.DataFrame):
+        stream = source.write_ipc(None, compat_level=pl.CompatLevel.oldest())
+        hashes.append({"file": None, "sha256": sha256(stream.getbuffer()).hexdigest()})
+    for path in input_files(study, source):
+        with path.open("rb") as file:
+            hashes.append({"file": path.name, "sha256": file_digest(file, "sha256").hexdigest()})
+    return hashes

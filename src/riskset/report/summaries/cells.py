@@ -1,0 +1,43 @@
+"""Numbers as they are shown to people."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import floor, log10
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Section:
+    """A small table of text. The first `labels` columns name a row; the others hold numbers."""
+
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    note: str = ""
+    labels: int = 1
+
+
+def number(value: float | None, digits: int = 3) -> str:
+    """At least `digits` significant digits."""
+    if value is None:
+        return "-"
+    if value and not 1e-4 <= abs(value) < 1e9:
+        return f"{value:.{digits - 1}e}"
+    return f"{value:,.{max(digits - 1 - floor(log10(abs(value))), 0) if value else 0}f}"
+
+
+def count(value: float | None) -> str:
+    return "-" if value is None else f"{value:,.0f}"
+
+
+def with_interval(row: Mapping[str, Any] | None, digits: int = 3) -> str:
+    """A row of the estimates as `estimate (lower, upper)`."""
+    if row is None:
+        return ""
+    limits = "" if row["lower"] is None else f" ({number(row['lower'], digits)}, {number(row['upper'], digits)})"
+    return number(row["estimate"], digits) + limits
+
+
+def spread(items: Sequence[Any], most: int) -> list[Any]:
+    """At most so many items, evenly spaced and ending with the last."""
+    return list(items) if len(items) <= most else [items[len(items) * (at + 1) // most - 1] for at in range(most)]
