@@ -43,7 +43,11 @@ def _bar(description: str, total: int | None) -> Iterator[Callable[[int], None]]
 
     from riskset.report.terminal import plain
 
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeRemainingColumn() if total else TimeElapsedColumn()
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TimeRemainingColumn() if total else TimeElapsedColumn(),
+    )
     with Progress(*columns, console=stderr(), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(plain(description).plain, total=total)
         yield lambda done: bar.advance(task, done)

@@ -1,11 +1,24 @@
 """`riskset build` and `riskset fit`."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 from riskset_cli.console import running, stdout
-from riskset_cli.options import Data, FailOn, Jobs, NoReport, Out, Quiet, ShowRows, StudyFile, Threshold
+from riskset_cli.options import (
+    Data,
+    FailOn,
+    Jobs,
+    Memory,
+    NoReport,
+    Out,
+    Quiet,
+    Scheduler,
+    ShowRows,
+    StudyFile,
+    Threshold,
+)
 
 
 def build(
@@ -15,6 +28,8 @@ def build(
     fail_on: FailOn = Threshold.error,
     show_rows: ShowRows = False,
     jobs: Jobs = None,
+    memory: Memory = None,
+    scheduler: Scheduler = None,
     quiet: Quiet = False,
 ) -> None:
     """Audit, then write the risk sets as Parquet, fitting nothing."""
@@ -22,7 +37,9 @@ def build(
         import riskset
         from riskset.report.terminal import print_result
 
-        result = riskset.build(study, data, out=out, fail_on=fail_on.severity, jobs=jobs)
+        result = riskset.build(
+            study, data, out=out, fail_on=fail_on.severity, jobs=jobs, memory=memory, scheduler=scheduler
+        )
         if not quiet:
             print_result(stdout(), result, show_rows)
 
@@ -31,11 +48,15 @@ def fit(
     study: StudyFile,
     data: Data = None,
     out: Out = None,
-    only: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Fit this analysis alone; repeat for more.")] = None,
+    only: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Fit this analysis alone; repeat for more.")
+    ] = None,
     fail_on: FailOn = Threshold.error,
     show_rows: ShowRows = False,
     no_report: NoReport = False,
     jobs: Jobs = None,
+    memory: Memory = None,
+    scheduler: Scheduler = None,
     quiet: Quiet = False,
 ) -> None:
     """Audit, build the risk sets, fit every model and report."""
@@ -44,6 +65,19 @@ def fit(
         from riskset.report.terminal import print_result
 
         report = bool(out) and not no_report
-        result = riskset.fit(study, data, only=only or (), out=out, fail_on=fail_on.severity, report=report, jobs=jobs)
+        result = riskset.fit(
+            study,
+            data,
+            only=only or (),
+            out=out,
+            fail_on=fail_on.severity,
+            report=report,
+            jobs=jobs,
+            memory=memory,
+            scheduler=scheduler,
+        )
         if not quiet:
             print_result(stdout(), result, show_rows)
+
+
+COMMANDS: list[Callable[..., None]] = [build, fit]

@@ -4,10 +4,10 @@ from typing import Annotated
 
 import typer
 
-from riskset_cli import audit, fit
+from riskset_cli import audit, fit, init
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (audit.audit, fit.build, fit.fit):
+for command in (*init.COMMANDS, *audit.COMMANDS, *fit.COMMANDS):
     app.command()(command)
 
 
@@ -21,7 +21,9 @@ def _print_version(asked: bool) -> None:
 
 @app.callback()
 def riskset(
-    version: Annotated[bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")] = False,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
 ) -> None:
     """Audit time indices, build risk sets and fit longitudinal models from one study file.
 

@@ -24,3 +24,5 @@ ShowRows = Annotated[bool, Option("--show-rows", help="Show the ids of offending
 NoReport = Annotated[bool, Option("--no-report", help="Skip report.html.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Print only what makes the command fail.")]
 Jobs = Annotated[int | None, Option(min=1, metavar="N", help="Threads to use. The default is one per core.")]
+Memory = Annotated[str | None, Option(metavar="SIZE", help="Cap the peak memory, as in 4GB, and spill the rest.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")]

@@ -33,6 +33,10 @@ FailOn = Literal["error", "warning"]
 class Resources(TypedDict, total=False):
     jobs: int | None
     """How many threads work on parts. The default is one per core."""
+    memory: str | int | None
+    """A cap on peak memory, such as "4GB". Data beyond it are spilled to disk."""
+    scheduler: str | None
+    """The address of a Dask scheduler, whose workers keep and work on the parts."""
 
 
 def load(path: str | PathLike[str]) -> Study:

@@ -39,7 +39,7 @@ def offending(frame: pl.DataFrame, checks: Sequence[Check], study: Study, time: 
         blamed[check.rule] = broken | earlier
         keys = frame.select(source_row=ROW, subject=study.data.subject, time=time).filter(broken & ~earlier)
         found.append(keys.select(pl.lit(at).alias("check"), pl.lit(check.rule.name).alias("rule"), pl.all()))
-    return pl.concat(table.cast(dict(found[0].schema)) for table in found)
+    return pl.concat(table.cast(found[0].schema) for table in found)
 
 
 def audit_of(offenders: pl.DataFrame, checks: Sequence[Check], study: Study) -> Audit:

@@ -36,6 +36,10 @@ class Rule:
     bias: str
     """What goes wrong if nobody notices."""
     remedy: str
+    failing: str = ""
+    """A few lines of a study file or of data that break the rule."""
+    mended: str = ""
+    """The same lines, put right."""
     fixed: bool = False
     """Its severity cannot be lowered, because no fit is defined, or none is valid, while it is broken."""
 

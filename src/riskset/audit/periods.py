@@ -22,14 +22,13 @@ DATA_RULES = [
 ] + [msm.CURRENT_TREATMENT_ONLY]
 
 
-def audit_study(study: PeriodStudy) -> Audit:
-    """What the study file alone can show."""
+def audit_study(study: PeriodStudy, grid: Grid | None = None) -> Audit:
+    """What the study file alone can show, given the periods of follow-up if they are known."""
     audit = not_run(DATA_RULES, "the data were not read") + audit_timing(study) + msm.audit_hazards(study)
     timing = study.timing
-    if timing.start is not None and timing.end is not None:
+    if not grid and timing.start is not None and timing.end is not None:
         grid = Grid(timing.start, timing.step, (timing.end - timing.start) // timing.step + 1)
-        return audit + support.audit_regime_lengths(study, grid)
-    return audit
+    return audit + support.audit_regime_lengths(study, grid) if grid else audit
 
 
 def row_checks(study: PeriodStudy, grid: Grid) -> tuple[list[Check], Audit]:

@@ -29,9 +29,13 @@ def arrange(frame: pl.DataFrame, study: Study, by: Sequence[str] = ()) -> pl.Dat
     subject, cluster = pl.col(study.data.subject), study.data.cluster
     groups = [pl.col(cluster).first(ignore_nulls=True).over(subject), subject] if cluster else [subject]
     keys = frame.select(group.alias(str(at)) for at, group in enumerate(groups))
-    if not all(key.filter(key.ne_missing(key.shift())).is_unique().all() for key in keys) or keys.null_count().row(0)[-1]:
-        order = keys.select(INDEX.first().over(name).alias(name) for name in keys.columns)
-        rows = order.hstack(frame.select(*by, ROW)).select(pl.arg_sort_by(pl.all(), nulls_last=True)).to_series()
+    if (
+        not all(key.filter(key.ne_missing(key.shift())).is_unique().all() for key in keys)
+        or keys.null_count().row(0)[-1]
+    ):
+        order = keys.with_row_index().select(pl.first("index").over(name).alias(name) for name in keys.columns)
+        order = order.hstack(frame.select(*by, ROW))
+        rows = order.select(pl.arg_sort_by(order.columns, nulls_last=True)).to_series()
         frame, keys = frame[rows], keys[rows]
     frame = _number(frame, keys.to_series(0), keys.to_series(-1))
     if frame.select(_out_of_order([*by, ROW]).any()).item():
@@ -62,7 +66,8 @@ def with_derived(frame: pl.DataFrame, study: Study) -> pl.DataFrame:
     values = Evaluator(frame, study.full_scope)
     computed = {name: values(column(name)) for name in study.derived}
     return frame.with_columns(
-        (as_number(x, column(name)) if x.dtype in (pl.Boolean, pl.Null) else x).alias(name) for name, x in computed.items()
+        (as_number(x, column(name)) if x.dtype in (pl.Boolean, pl.Null) else x).alias(name)
+        for name, x in computed.items()
     )
 
 

@@ -10,10 +10,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import reduce
+from operator import itemgetter
 from typing import Any, Generic, Protocol, TypeVar
 
 T = TypeVar("T", covariant=True)
 R = TypeVar("R")
+S = TypeVar("S")
 
 
 class Runner(Protocol):
@@ -75,6 +77,11 @@ class Parts(Generic[T]):
 
     def derive(self, function: Callable[..., R], *others: "Parts[Any]") -> "Parts[R]":
         return Parts(self.runner, self.runner.keep(function, self._with(others)))
+
+    def derive_and_total(self, function: Callable[..., tuple[R, S]], *others: "Parts[Any]") -> "tuple[Parts[R], S]":
+        """For a function that gives both something to keep and something to add up."""
+        both = self.derive(function, *others)
+        return both.derive(itemgetter(0)), both.total(itemgetter(1))
 
     def numbers(self) -> "Parts[int]":
         return Parts(self.runner, self.runner.store(range(len(self))))

@@ -50,13 +50,17 @@ def read_parts(study: Study, source: Source, runner: Runner) -> Parts[pl.DataFra
         table = pl.concat(
             table.with_columns(
                 pl.lit(at).alias(index),
-                **{name: pl.col(c) if (c := columns[at]) else pl.lit(None, pl.String) for name, columns in wide.items()},
+                **{
+                    name: pl.col(c) if (c := columns[at]) else pl.lit(None, pl.String) for name, columns in wide.items()
+                },
             )
             for at in range(len(next(iter(wide.values()))))
         )
     columns = study.columns()
     if absent := [name for name in columns if name not in table]:
-        raise InputError(*(Problem(f"the data have no column `{x}`", suggest(x, table.columns), locate(x)) for x in absent))
+        raise InputError(
+            *(Problem(f"the data have no column `{x}`", suggest(x, table.columns), locate(x)) for x in absent)
+        )
     return cut(table.select(ROW, *(_typed(table[name], role) for name, role in columns.items())), study.data, runner)
 
 

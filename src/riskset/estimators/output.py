@@ -33,7 +33,7 @@ class Output:
 def remarks(study: Study, basis: Basis, coefficients: Array) -> Output:
     """A model's dropped columns, and those whose coefficients are infinite, and so NaN."""
     notes = [f"{basis.owner} drops the constant or aliased {listing(basis.dropped)}"] if basis.dropped else []
-    infinite = np.isnan(coefficients).reshape(-1, max(basis.width, 1)).any(axis=0)
+    infinite = np.asarray(np.isnan(coefficients).reshape(-1, max(basis.width, 1)).any(axis=0))
     terms = [name for name, lost in zip(basis.names, infinite, strict=False) if lost]
     found = [separation(study, basis.owner, terms, basis.coding.formula.root.location)] if terms else []
     return Output(audit=ran([SEPARATION], found), notes=notes)

@@ -119,7 +119,9 @@ class Evaluator:
             case "first", _:
                 return self._apply(history.first, self(x))
             case "lag", (Constant(int(n)), fill):
-                return self._apply(lambda x, fill: previous(x, fill, n), *alike([self(x), self._values(fill)], [x, fill]))
+                return self._apply(
+                    lambda x, fill: previous(x, fill, n), *alike([self(x), self._values(fill)], [x, fill])
+                )
             case "locf", (Constant(int() | None as max_age),):
                 return self._apply(lambda x: history.locf(x, max_age), self(x))
             case "rolling_sum", (Constant(int(n)),):

@@ -107,7 +107,9 @@ def _build(tree: Tree[Token], source: str, depth: int) -> Node:
     nodes = tuple(_build(child, source, depth + 1) for child in tree.children if isinstance(child, Tree))
     match tree.data:
         case "number":
-            return Constant(int(tokens[0]) if tokens[0].isdigit() and len(tokens[0]) < 19 else float(tokens[0]), span=span)
+            return Constant(
+                int(tokens[0]) if tokens[0].isdigit() and len(tokens[0]) < 19 else float(tokens[0]), span=span
+            )
         case "string":
             return Constant(tokens[0][1:-1], span=span)
         case "name" if tokens[0].lower() in _WORDS:

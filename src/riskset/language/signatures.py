@@ -64,7 +64,9 @@ def _check(parameter: str, argument: Node) -> None:
         least, most = _COUNTS[parameter]
         value = argument.value if isinstance(argument, Constant) else None
         if type(value) is not int or not least <= value <= most:
-            raise argument.refuse(f"`{parameter}` cannot be `{argument.text}`", f"give a whole number, {least} to {most}")
+            raise argument.refuse(
+                f"`{parameter}` cannot be `{argument.text}`", f"give a whole number, {least} to {most}"
+            )
     elif parameter in ("knots", "boundary"):
         values = argument.values if isinstance(argument, Items) else (None,)
         if not all(type(value) in (int, float) for value in values) or len(set(values)) < len(values):

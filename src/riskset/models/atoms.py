@@ -122,7 +122,9 @@ def _spline(atom: Call, inputs: Parts[Inputs]) -> Callable[[Array], Array]:
     knots = knots or []
     if not boundary[0] < boundary[1] or not all(boundary[0] < knot < boundary[1] for knot in knots):
         message = f"the knots of `{atom.text}` do not lie inside its range, {show(boundary[0])} to {show(boundary[1])}"
-        raise FitError.of(message, "lower `df`, give other `knots` or a wider `boundary`, or drop the spline", atom.location)
+        raise FitError.of(
+            message, "lower `df`, give other `knots` or a wider `boundary`, or drop the spline", atom.location
+        )
     if atom.function == "ns":
         return partial(splines.natural_spline, knots=knots, boundary=boundary)
     return partial(splines.b_spline, knots=knots, boundary=boundary, degree=least)

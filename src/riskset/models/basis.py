@@ -121,9 +121,9 @@ def _root(matrices: Parts[Matrix], size: int, width: int) -> Array:
             return sum((x @ x.T for _, x in matrix.blocks()), np.zeros((width, width))), matrix.size
 
     def triangle(matrix: Matrix) -> list[Array]:
-        root = np.zeros((width, width))
+        root: Array = np.zeros((width, width))
         for _, x in matrix.blocks():
-            root = np.linalg.qr(np.vstack([root, x.T]), mode="r")
+            root = np.asarray(np.linalg.qr(np.vstack([root, x.T]), mode="r"))
         return [root]
 
     for stride in (STRIDE, 1) if _is_large(size, width) else (1,):

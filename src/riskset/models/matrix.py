@@ -66,7 +66,10 @@ class Matrix:
         space = np.empty(self.width * min(length, self.size))
         for start in range(0, self.size, length):
             rows = slice(start, min(start + length, self.size))
-            yield rows, self._fill(rows, space[: self.width * (rows.stop - start)].reshape(self.width, rows.stop - start))
+            yield (
+                rows,
+                self._fill(rows, space[: self.width * (rows.stop - start)].reshape(self.width, rows.stop - start)),
+            )
 
     def dense(self) -> Array:
         """(columns, rows)."""

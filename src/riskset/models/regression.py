@@ -81,7 +81,9 @@ class Regression:
         for rows, x, eta in self.linear(theta, matrix):
             weight = None if weights is None else weights.take(response.subject[rows], axis=1)
             if response.weight is not None:
-                weight = chosen(response.weight[:, rows]) if weight is None else weight * chosen(response.weight[:, rows])
+                weight = (
+                    chosen(response.weight[:, rows]) if weight is None else weight * chosen(response.weight[:, rows])
+                )
             yield Block(rows, x, self.family(eta, chosen(response.y[:, rows])), weight)
 
     def gradient(self, block: Block) -> Array:
@@ -205,7 +207,9 @@ class Problem:
 
         if regression.family.expected_curvature is not regression.family.curvature:
             total = self.matrices.total(expected, self.responses, self.sample.units)
-            bread = replace(fit, information=regression.remaining @ total @ regression.remaining.T / fit.weight[0]).bread
+            bread = replace(
+                fit, information=regression.remaining @ total @ regression.remaining.T / fit.weight[0]
+            ).bread
         return bread @ self.matrices.total(meat, self.responses, self.sample.units) @ bread if sandwich else bread
 
     @cached_property
@@ -213,7 +217,9 @@ class Problem:
         def total(response: Response, units: Units) -> Array:
             weights = np.zeros((1 if response.weight is None else len(response.weight), len(units.cluster)))
             if response.weight is None:
-                weights += np.diff(np.searchsorted(response.subject, np.arange(len(units.cluster) + 1, dtype=response.subject.dtype)))
+                weights += np.diff(
+                    np.searchsorted(response.subject, np.arange(len(units.cluster) + 1, dtype=response.subject.dtype))
+                )
             else:
                 add_runs(weights, response.weight, response.subject)
             return np.asarray((weights * units.weights).sum(axis=1))

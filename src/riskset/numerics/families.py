@@ -59,7 +59,7 @@ class Logit:
         return self.y - self.p
 
     def curvature(self) -> Array:
-        return (self.p * (1 - self.p))[:, None]
+        return np.expand_dims(self.p * (1 - self.p), 1)
 
     expected_curvature = curvature
 
@@ -80,13 +80,13 @@ class Probit:
         return self.log_p[:, 0]
 
     def score(self) -> Array:
-        return self.sign * self.mills
+        return np.asarray(self.sign * self.mills)
 
     def curvature(self) -> Array:
         return np.maximum(self.mills * (self.mills + self.z), 0)[:, None]
 
     def expected_curvature(self) -> Array:
-        return (self.mills * np.exp(self.log_density - self._log_cdf(-self.z)))[:, None]
+        return np.expand_dims(self.mills * np.exp(self.log_density - self._log_cdf(-self.z)), 1)
 
 
 class Cloglog:
@@ -99,16 +99,16 @@ class Cloglog:
         self.slope: Array = self.rate * np.exp(-self.rate) / self.p
 
     def log_probability(self) -> Array:
-        return np.where(self.event, np.log(self.p), -self.rate)[:, 0]
+        return np.asarray(np.where(self.event, np.log(self.p), -self.rate)[:, 0])
 
     def score(self) -> Array:
         return np.where(self.event, self.slope, -self.rate)
 
     def curvature(self) -> Array:
-        return np.where(self.event, self.slope * np.maximum(self.rate / self.p - 1, 0), self.rate)[:, None]
+        return np.asarray(np.where(self.event, self.slope * np.maximum(self.rate / self.p - 1, 0), self.rate)[:, None])
 
     def expected_curvature(self) -> Array:
-        return (self.slope * self.rate)[:, None]
+        return np.expand_dims(self.slope * self.rate, 1)
 
 
 class Multinomial:

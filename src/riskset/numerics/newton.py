@@ -52,7 +52,9 @@ def maximise(objective: Objective, start: Array, tolerance: float = TOLERANCE, p
     return Maximum(x + step * converged[:, None], value, information, converged)
 
 
-def approach(gradient: Gradient, start: Array, information: Array, tolerance: float, passes: int) -> tuple[Array, Array]:
+def approach(
+    gradient: Gradient, start: Array, information: Array, tolerance: float, passes: int
+) -> tuple[Array, Array]:
     """Quasi-Newton (BFGS) steps from near the maximum, given nearly its information. Returns x and who arrived."""
     size, p = start.shape
     x, inverse = start.astype(float), np.broadcast_to(np.linalg.inv(information), (size, p, p)).copy()

@@ -14,7 +14,7 @@ def b_spline(x: Array, knots: Sequence[float], boundary: Sequence[float], degree
 
 def natural_spline(x: Array, knots: Sequence[float], boundary: Sequence[float]) -> Array:
     """Cubic B-splines without the first, combined so as to be straight at and beyond the boundary."""
-    inside = np.clip(x, *boundary)
+    inside = np.clip(x, boundary[0], boundary[1])
     basis = _b_splines(inside, knots, boundary, 3) + (x - inside) * _b_splines(inside, knots, boundary, 3, 1)
     bends = _b_splines(np.array(boundary, float), knots, boundary, 3, 2)[1:]
     unbent: Array = np.linalg.qr(bends, mode="complete").Q[:, 2:].T @ basis[1:]

@@ -59,7 +59,9 @@ class Folder:
         try:
             names = [Path(name) for name in json.loads((self.path / LEDGER).read_bytes())]
         except (ValueError, TypeError):
-            raise InputError.of(f"{self.path / LEDGER} is damaged", "empty the folder, or choose another --out") from None
+            raise InputError.of(
+                f"{self.path / LEDGER} is damaged", "empty the folder, or choose another --out"
+            ) from None
         root = self.path.resolve()
         return [str(name) for name in names if (root / name).parent.resolve().is_relative_to(root)]
 

@@ -27,7 +27,9 @@ def write_audit(folder: Folder, study: Study, audit: Audit) -> None:
     write_csv(folder, f"{PRIVATE}/findings.csv", audit.offenders)
 
 
-def write_results(folder: Folder, command: str, result: Result, source: Source | None, report: bool, passed: bool) -> None:
+def write_results(
+    folder: Folder, command: str, result: Result, source: Source | None, report: bool, passed: bool
+) -> None:
     """Everything but the audit's own files. The manifest comes last, and only if the run passed."""
     with ThreadPoolExecutor(1) as pool:
         manifest = pool.submit(_manifest, command, result.study, source)
@@ -79,7 +81,8 @@ def _manifest(command: str, study: Study, source: Source | None) -> dict[str, ob
     return {
         "format": FORMAT,
         "command": command,
-        "versions": {"python": platform.python_version()} | {name: version(name) for name in ("riskset", "polars", "numpy")},
+        "versions": {"python": platform.python_version()}
+        | {name: version(name) for name in ("riskset", "polars", "numpy")},
         "seed": seeds,
         "study": {"file": Path(study.document.file).name, "sha256": sha256(study.document.source.encode()).hexdigest()},
         "data": [] if source is None else data_hashes(study, source),

@@ -58,7 +58,10 @@ def print_result(console: Console, result: Result, show_rows: bool = False) -> N
 
 
 def print_table(console: Console, table: Table) -> None:
-    rows = [["" if cell is None else f"{cell:.4g}" if _is_fraction(cell) else show(cell) for cell in row] for row in table.frame.rows()]
+    rows = [
+        ["" if cell is None else f"{cell:.4g}" if _is_fraction(cell) else show(cell) for cell in row]
+        for row in table.frame.rows()
+    ]
     labels = next((at for at, kind in enumerate(table.frame.dtypes) if kind.is_numeric()), table.frame.width)
     print_section(console, Section(table.title, table.frame.columns, rows, table.note, labels))
 

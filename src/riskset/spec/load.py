@@ -118,7 +118,9 @@ def _keys_at(model: type[BaseModel], path: tuple[str | int, ...]) -> list[str]:
     """The keys that the section at `path` allows."""
     candidates = [model]
     for key in path:
-        fields = [field for each in candidates for name, field in each.model_fields.items() if key in (name, field.alias)]
+        fields = [
+            field for each in candidates for name, field in each.model_fields.items() if key in (name, field.alias)
+        ]
         tagged = [each for each in candidates if key in _methods(each)]
         candidates = tagged or [inner for field in fields for inner in _sections(field.annotation)] or candidates
     return list(dict.fromkeys(field.alias or name for each in candidates for name, field in each.model_fields.items()))

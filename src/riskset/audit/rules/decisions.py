@@ -88,10 +88,14 @@ def eligibility_checks(study: PeriodStudy) -> Iterator[Check]:
         return
     decision, otherwise = study.decision, study.otherwise
     intact = pl.col(REACHED) & ~(pl.col(BROKEN_HISTORY) & study.reads_treatment(decision, otherwise))
-    yield Check(UNKNOWN_ELIGIBILITY, intact & eligible.is_null(), "`eligibility.decision` is unknown", decision.location)
+    yield Check(
+        UNKNOWN_ELIGIBILITY, intact & eligible.is_null(), "`eligibility.decision` is unknown", decision.location
+    )
     ineligible = intact & eligible.eq_missing(False)
     place = otherwise.location or study.locate("eligibility", "otherwise")
-    yield Check(MISSING_COVARIATE, ineligible & pl.col(OTHERWISE).is_null(), "`eligibility.otherwise` is unknown", place)
+    yield Check(
+        MISSING_COVARIATE, ineligible & pl.col(OTHERWISE).is_null(), "`eligibility.otherwise` is unknown", place
+    )
     differs = ((recorded >= 0) & (recorded != pl.col(OTHERWISE))).fill_null(False)
     message = f"no decision exists, yet `{treatment}` is not `{otherwise.text}`"
     yield Check(TREATED_WHILE_INELIGIBLE, ineligible & differs, message, place)
@@ -111,7 +115,10 @@ def needs(study: PeriodStudy) -> Iterator[tuple[Reading, pl.Expr]]:
             # Standardising reads every entered subject's baseline, whether or not the subject reaches the outcome.
             rows = pl.col(at_risk(study.events[0]))
             baseline = tuple(node for node in reading.nodes if not study.reads_treatment(node))
-            yield Reading(reading.owner, baseline, reading.before, marginal=True), pl.col(OPEN) & (pl.col(FOLLOWED) == 0)
+            yield (
+                Reading(reading.owner, baseline, reading.before, marginal=True),
+                pl.col(OPEN) & (pl.col(FOLLOWED) == 0),
+            )
         else:
             rows = pl.col(REACHED) & ~pl.col(UNRECORDED)
         yield reading, rows
@@ -141,4 +148,6 @@ def covariate_checks(study: PeriodStudy) -> Iterator[Check]:
         reading = study.regime_reading(name)
         if is_timely(study, reading):
             rows = pl.col(unknown(name)) & intact & settled
-            yield Check(MISSING_COVARIATE, rows, f"{reading.owner} needs a value that is empty", study.locate("regimes", name))
+            yield Check(
+                MISSING_COVARIATE, rows, f"{reading.owner} needs a value that is empty", study.locate("regimes", name)
+            )

@@ -8,7 +8,7 @@ SEPARATION = Rule(
     "separation",
     "warning",
     detects="Some terms predict a response perfectly, so their coefficients are infinite. They are left empty.",
-    bias="Fitted probabilities of 0 or 1 mean that some subjects never make a choice, so no weight can stand in for it.",
+    bias="Probabilities of 0 or 1 mean that some subjects never make a choice, so no weight can stand in for it.",
     remedy="merge levels, drop the term, or restrict the study to those who have a real choice",
 )
 FEW_CLUSTERS = Rule(

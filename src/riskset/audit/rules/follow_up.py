@@ -113,7 +113,9 @@ def period_key_checks(study: PeriodStudy, grid: Grid) -> list[Check]:
     return [
         *key_checks(study, index),
         Check(OFF_GRID_TIME, keyed & pl.col(PERIOD).is_null() & ~beyond, off_grid, locate(index)),
-        Check(DUPLICATE_PERIOD, pl.col(REPEAT) & ~beyond, f"a subject has this `{index}` more than once", locate(index)),
+        Check(
+            DUPLICATE_PERIOD, pl.col(REPEAT) & ~beyond, f"a subject has this `{index}` more than once", locate(index)
+        ),
     ]
 
 
@@ -135,14 +137,18 @@ def cell_checks(study: PeriodStudy, grid: Grid) -> Iterator[Check]:
     yield Check(INVALID_INDICATOR, invalid, message, locate(treatment.column), remedy)
     for stop in study.stops:
         cell, rows = pl.col(stop), pl.col(at_risk(stop))
-        yield Check(INVALID_INDICATOR, rows & cell.is_not_null() & ~_is_indicator(stop), f"`{stop}` is not 0 or 1", locate(stop))
+        yield Check(
+            INVALID_INDICATOR, rows & cell.is_not_null() & ~_is_indicator(stop), f"`{stop}` is not 0 or 1", locate(stop)
+        )
         # After an invalid or empty cell, nobody can say whether the rest of the row was still followed.
         sound = pl.all_horizontal(rows, *(_is_indicator(each) for each in study.stops[: study.stops.index(stop)]))
         yield Check(MISSING_OUTCOME, sound & cell.is_null(), f"`{stop}` is empty for someone at risk", locate(stop))
     if (value := study.outcome.value) and study.analyses:
         empty = ~pl.col(value).cast(pl.Float64).is_finite().fill_null(False)
         last = pl.col(at_risk(value)) & (pl.col(PERIOD) == grid.size - 1)
-        yield Check(MISSING_OUTCOME, last & empty, f"`{value}` is empty or not finite in the last period", locate(value))
+        yield Check(
+            MISSING_OUTCOME, last & empty, f"`{value}` is empty or not finite in the last period", locate(value)
+        )
 
 
 def ending_checks(study: PeriodStudy, grid: Grid) -> Iterator[Check]:

@@ -30,13 +30,13 @@ CURRENT_TREATMENT_ONLY = Rule(
     "current-treatment-only",
     "warning",
     detects="`hazard` has no treatment history, although treatment both starts and stops in the data.",
-    bias="An effect that lasts or builds up is ascribed to the current period alone, which distorts every regime's risk.",
+    bias="An effect that lasts or builds up is ascribed to the current period alone, which distorts every risk.",
     remedy="add a history term, such as lag(a, fill=0) or cumsum(a)",
 )
 
 
 def audit_hazards(study: PeriodStudy) -> Audit:
-    findings = []
+    findings: list[Finding] = []
     for name, analysis in study.analyses.items():
         if isinstance(analysis, PooledLogistic | Cox):
             uses = study.scope.uses(*analysis.hazard.inputs)
@@ -74,7 +74,9 @@ def _without_history(study: PeriodStudy) -> list[str]:
         name
         for name, analysis in study.analyses.items()
         if isinstance(analysis, PooledLogistic | Cox) and not _is_cloned(analysis)
-        if not any(study.is_treatment(use) and (use.history or use.first) for use in study.scope.uses(*analysis.hazard.inputs))
+        if not any(
+            study.is_treatment(use) and (use.history or use.first) for use in study.scope.uses(*analysis.hazard.inputs)
+        )
     ]
 
 

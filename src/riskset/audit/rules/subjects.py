@@ -81,7 +81,9 @@ def subject_checks(study: Study, baseline: Sequence[str], rows: pl.Expr) -> Iter
     for name in filter(None, dict.fromkeys([*baseline, data.cluster, data.weight])):
         yield Check(VARYING_BASELINE, rows & _varies(name), f"`{name}` changes within a subject", locate(name))
     if data.cluster:
-        yield Check(MISSING_KEY, entered & pl.col(data.cluster).is_null(), f"`{data.cluster}` is empty", locate(data.cluster))
+        yield Check(
+            MISSING_KEY, entered & pl.col(data.cluster).is_null(), f"`{data.cluster}` is empty", locate(data.cluster)
+        )
     if data.weight:
         valid = (pl.col(data.weight).is_finite() & (pl.col(data.weight) > 0)).fill_null(False)
         yield Check(INVALID_WEIGHT, entered & ~valid, f"`{data.weight}` is not a positive number", locate(data.weight))

@@ -32,7 +32,7 @@ SPARSE_DECISIONS = Rule(
     "warning",
     detects="A period or a factor level has eligible decisions that are none, or all one way.",
     bias="The data say nothing about the other choice there, so a regime that makes it rests on the model's form alone.",
-    remedy="if no choice exists there, say so in `eligibility.decision`; otherwise merge levels, or shorten follow-up",
+    remedy="if no choice exists there, say so in `eligibility.decision`; or merge levels or shorten follow-up",
 )
 REGIME_UNSUPPORTED = Rule(
     "regime-unsupported",
@@ -58,7 +58,9 @@ FactorCounts = dict[tuple[str, str], Array]
 def audit_regime_lengths(study: PeriodStudy, grid: Grid) -> Audit:
     periods = f"{grid.size} periods, {grid.start} to {grid.times[-1]}"
     findings = [
-        REGIME_LENGTH.finding(study, f"the regime `{name}` lists {len(regime)} values for {periods}", study.locate("regimes", name))
+        REGIME_LENGTH.finding(
+            study, f"the regime `{name}` lists {len(regime)} values for {periods}", study.locate("regimes", name)
+        )
         for name, regime in study.regimes.items()
         if isinstance(regime, list) and len(regime) != grid.size
     ]
@@ -79,10 +81,15 @@ def asked_periods(study: PeriodStudy, name: str, grid: Grid) -> Array:
 
 
 def count_factors(values: Evaluator, study: PeriodStudy) -> FactorCounts:
-    frame, counts, width = values.frame, {}, len(study.treatment.levels) + 1
+    frame, width = values.frame, len(study.treatment.levels) + 1
+    counts: FactorCounts = {}
     outcome = frame.select(pl.when(DECIDES).then(pl.col(LEVEL) + 1).otherwise(0).alias("outcome"), REACHED)
     for atom in _factors(values, study):
-        cells = outcome.with_columns(values(input_of(atom)).alias("level")).group_by("level", "outcome").agg(pl.col(REACHED).sum())
+        cells = (
+            outcome.with_columns(values(input_of(atom)).alias("level"))
+            .group_by("level", "outcome")
+            .agg(pl.col(REACHED).sum())
+        )
         for level, column, size in cells.drop_nulls().head(MAX_COLUMNS * width).iter_rows():
             counts.setdefault((input_of(atom).text, show(level)), np.zeros(width, int))[[0, column]] += size
     return counts
@@ -95,7 +102,9 @@ def audit_support(study: PeriodStudy, grid: Grid, counts: Counts, factors: Facto
 def _factors(values: Evaluator, study: PeriodStudy) -> Iterator[Node]:
     for atom in study.treatment.model.atoms if study.treatment.model else ():
         if (isinstance(atom, Call) and atom.function == "factor") or is_text(values(input_of(atom))):
-            if study.scope.columns(atom) != [study.timing.index] and study.data.subject not in study.scope.columns(atom):
+            if study.scope.columns(atom) != [study.timing.index] and study.data.subject not in study.scope.columns(
+                atom
+            ):
                 yield atom
 
 
@@ -123,5 +132,6 @@ def _unfollowed(study: PeriodStudy, grid: Grid, counts: Counts) -> Iterator[Find
         rule = REGIME_UNSUPPORTED if analysis.uses_followers else REGIME_EXTRAPOLATED
         for regime in study.regimes_of(analysis):
             if len(empty := periods[counts["followers", regime][periods] == 0]):
-                message = f"nobody follows `{regime}` at `{study.timing.index}` {grid.times[empty[0]]}, which `{name}` asks for"
+                when = f"`{study.timing.index}` {grid.times[empty[0]]}"
+                message = f"nobody follows `{regime}` at {when}, which `{name}` asks for"
                 yield rule.finding(study, message, study.locate("regimes", regime))

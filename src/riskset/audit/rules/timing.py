@@ -10,7 +10,7 @@ LOOK_AHEAD = Rule(
     "look-ahead",
     "error",
     detects="A model, a criterion or a regime uses something that is not yet known at its moment.",
-    bias="Adjusting for what treatment has already changed removes part of its effect, and selects on its consequences.",
+    bias="Adjusting for what treatment has changed removes part of its effect, and selects on its consequences.",
     remedy="use the earlier period's value with lag(), or correct `timing.order`",
     fixed=True,
 )

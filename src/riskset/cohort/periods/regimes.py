@@ -1,4 +1,4 @@
-"""What a regime prescribes, who follows it, and the path of treatments that it gives. Written once for all estimators."""
+"""What a regime prescribes, who follows it, and the path of treatments that it gives. All estimators share it."""
 
 import polars as pl
 

@@ -32,7 +32,9 @@ from riskset.spec.periods.study import PeriodStudy
 def usable_rows(frame: pl.DataFrame, study: PeriodStudy, grid: Grid) -> pl.DataFrame:
     """The rows that have a subject and a period of their own, up to `end`, of subjects with any from `start` on."""
     period = pl.col(PERIOD)
-    frame = frame.with_columns((anywhere(period.is_null()) if frame[PERIOD].has_nulls() else pl.lit(False)).alias(HOLED))
+    frame = frame.with_columns(
+        (anywhere(period.is_null()) if frame[PERIOD].has_nulls() else pl.lit(False)).alias(HOLED)
+    )
     frame = renumber(frame, pl.col(study.data.subject).is_not_null() & (period < grid.size) & ~pl.col(REPEAT))
     followed = pl.col(POSITION)
     if (frame[PERIOD] < 0).any():
@@ -90,7 +92,10 @@ def _follow_up(frame: pl.DataFrame, study: PeriodStudy) -> pl.DataFrame:
         (reached & unrecorded).alias(UNRECORDED),
         (reached & pl.col(ELIGIBLE).fill_null(False) & (pl.col(RECORDED) >= 0).fill_null(False)).alias(DECIDES),
         reaches(study.place(None)).alias(STAYS),
-        *(reaches(study.place(name)).alias(at_risk(name)) for name in filter(None, [*study.stops, study.outcome.value])),
+        *(
+            reaches(study.place(name)).alias(at_risk(name))
+            for name in filter(None, [*study.stops, study.outcome.value])
+        ),
     )
 
 

@@ -21,10 +21,10 @@ def level_numbers(values: pl.Series, node: Node, study: PeriodStudy) -> pl.Serie
         x = pl.lit(values.cast(pl.String) if is_text(values) or not values.count() else values.cast(pl.String) + "?")
     else:
         x = pl.lit(as_number(values, node))
-    number = pl.when(x.is_not_null()).then(pl.lit(INVALID, pl.Int8))
+    number: pl.Expr = pl.when(x.is_not_null()).then(pl.lit(INVALID, pl.Int8))
     for at, level in enumerate(levels):
-        whole = isinstance(level, float) and level.is_integer()
-        number = pl.when(x == (int(level) if whole else level)).then(pl.lit(at, pl.Int8)).otherwise(number)
+        value = int(level) if isinstance(level, float) and level.is_integer() else level
+        number = pl.when(x == value).then(pl.lit(at, pl.Int8)).otherwise(number)
     return pl.select(number).to_series()
 
 

@@ -40,7 +40,13 @@ def problems_of(study: "PeriodStudy") -> Iterator[Problem]:
 def _timing(study: "PeriodStudy") -> Iterator[Problem]:
     timing = study.timing
     ordered = {name: group for group in timing.order for name in group}
-    parts = [study.treatment.column, study.outcome.event, study.outcome.competing, study.outcome.value, *study.censoring]
+    parts = [
+        study.treatment.column,
+        study.outcome.event,
+        study.outcome.competing,
+        study.outcome.value,
+        *study.censoring,
+    ]
     named = [name for name in parts if name]
     for at, name in enumerate(named):
         if name in named[:at]:
@@ -63,7 +69,9 @@ def _timing(study: "PeriodStudy") -> Iterator[Problem]:
             yield study.problem(f"`end: {timing.end}` is not a period of follow-up", remedy, "timing", "end")
     if timing.late_entry and study.regimes:
         message = "`late_entry` cannot be combined with `regimes`, which start together at `start`"
-        yield study.problem(message, "count time from each subject's entry, or drop the regimes", "timing", "late_entry")
+        yield study.problem(
+            message, "count time from each subject's entry, or drop the regimes", "timing", "late_entry"
+        )
     if study.data.wide and timing.step != 1:
         yield study.problem("the periods of wide data are 0, 1, ...", "remove `step`", "timing", "step")
 

@@ -123,7 +123,9 @@ class PeriodStudy(Study):
         return {
             **dict.fromkeys(self.timing.measured_at.values(), Role.TIME),
             **dict.fromkeys(filter(None, [self.timing.index, self.outcome.value]), Role.NUMBER),
-            **dict.fromkeys(filter(None, [self.outcome.event, self.outcome.competing, *self.censoring]), Role.INDICATOR),
+            **dict.fromkeys(
+                filter(None, [self.outcome.event, self.outcome.competing, *self.censoring]), Role.INDICATOR
+            ),
             self.treatment.column: role,
             **super().roles(),
         }

@@ -1,0 +1,5 @@
+"""`riskset init`."""
+
+from collections.abc import Callable
+
+COMMANDS: list[Callable[..., None]] = []

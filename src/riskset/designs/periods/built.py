@@ -1,0 +1,58 @@
+"""A person-period cohort whose audit has no error."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from riskset.cohort.periods.cohort import Cohort
+from riskset.cohort.sample import Sample
+from riskset.designs.periods.table import NAME, built_rows
+from riskset.designs.stages import Fitted, Rows
+from riskset.estimators.output import Output
+from riskset.numerics.arrays import ratio
+from riskset.results import Table, estimates
+
+
+@dataclass(frozen=True)
+class BuiltPeriods:
+    cohort: Cohort
+    excluded: dict[str, int]
+    unselected: int
+    """The subjects that `data.where` leaves out."""
+
+    @property
+    def sample(self) -> Sample:
+        return self.cohort.sample
+
+    @property
+    def rows(self) -> Rows:
+        return Rows(NAME, [self.cohort.rows], partial(built_rows, self.cohort.study))
+
+    def describe(self) -> Output:
+        study, counts, times = self.cohort.study, self.cohort.counts, self.cohort.grid.times
+        count = partial(estimates, scale="count")
+        rows = [count("cohort", "subjects", self.sample.subjects), count("cohort", "rows", counts["outcome", ""].sum())]
+        for quantity, column in (("events", study.outcome.event), ("competing_events", study.outcome.competing)):
+            rows += [count("cohort", quantity, counts["ended", column].sum())] if column else []
+        rows += [count("cohort", "censored", counts["ended", name].sum(), term=name) for name in study.censoring]
+        rows += [count("cohort", "excluded", size, term=name) for name, size in self.excluded.items()]
+        rows.append(count("treatment", "eligible", counts["decisions", ""], time=times))
+        for level in study.treatment.levels:
+            assigned = counts["assigned", level]
+            fraction = ratio(assigned, np.asarray(counts["decisions", ""], float))
+            rows.append(count("treatment", "assigned", assigned, group=level, time=times))
+            rows.append(count("treatment", "fraction", fraction, group=level, time=times))
+        notes = [f"`data.where` leaves out {self.unselected:,} subjects"] if self.unselected else []
+        if unrecorded := counts["unrecorded", ""].sum():
+            notes.append(
+                f"follow-up of {unrecorded:,} subjects ends at an unrecorded decision, which no weight offsets"
+            )
+        return Output(rows, notes=notes)
+
+    def fit(self, names: Sequence[str], diagnose: bool) -> Fitted:
+        return Fitted(Output(), self.rows, lambda sample, names: [])
+
+    def trace(self, subject: str) -> list[Table]:
+        return []

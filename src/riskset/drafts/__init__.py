@@ -1,0 +1,1 @@
+"""Drafts of study files, and the shipped examples."""
