@@ -31,7 +31,7 @@ SPARSE_DECISIONS = Rule(
     "sparse-decisions",
     "warning",
     detects="A period or a factor level has eligible decisions that are none, or all one way.",
-    bias="The data say nothing about the other choice there, so a regime that makes it rests on the model's form alone.",
+    bias="The data say nothing about the other choice there, so a regime that makes it rests on the model alone.",
     remedy="if no choice exists there, say so in `eligibility.decision`; or merge levels or shorten follow-up",
 )
 REGIME_UNSUPPORTED = Rule(
