@@ -1,6 +1,6 @@
 """Everything that a run found."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import polars as pl
@@ -31,9 +31,14 @@ class Result:
         """The table of `estimates.csv`."""
         return stacked(self.output.estimates).select(COLUMNS)
 
-    @property
+    @cached_property
     def tables(self) -> dict[str, Table]:
-        return {table.name: table for table in (*self.audit.tables, *self.output.tables)}
+        """By name. Analyses that give a table of the same name share it."""
+        tables: dict[str, Table] = {}
+        for table in (*self.audit.tables, *self.output.tables):
+            frames = [tables[table.name].frame, table.frame] if table.name in tables else [table.frame]
+            tables[table.name] = replace(table, frame=pl.concat(frames, how="diagonal_relaxed"))
+        return tables
 
     @property
     def notes(self) -> list[str]:

@@ -159,9 +159,13 @@ class Evaluator:
         return alike([self._values(node) for node in nodes], nodes)
 
     def _apply(self, operation: Operation, *operands: pl.Series) -> pl.Series:
-        single = self.frame.height != 1
-        values = (pl.lit(x).first() if single and len(x) == 1 else pl.lit(x) for x in operands)
-        return self.frame.select(operation(*values)).to_series()
+        # Operands become columns, since a window would take a literal whole in every group.
+        columns = {f"<operand {at}>": x for at, x in enumerate(operands) if len(x) == self.frame.height}
+        values = (
+            pl.col(name) if (name := f"<operand {at}>") in columns else pl.lit(x).first()
+            for at, x in enumerate(operands)
+        )
+        return self.frame.with_columns(**columns).select(operation(*values)).to_series()
 
 
 def _choose(test: pl.Expr, if_true: pl.Expr, if_false: pl.Expr) -> pl.Expr:

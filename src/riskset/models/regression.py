@@ -117,6 +117,8 @@ class Fit:
     information: Array
     """Observed, per unit of weight."""
     weight: Array
+    vanished: Array | None = None
+    """For each member, a change of theta that alters none of its rows, with a share of every such change."""
 
     @cached_property
     def _inverted(self) -> tuple[Array, Array]:
@@ -143,6 +145,13 @@ class Fit:
         to = self.to_coefficients
         infinite = ((to @ self.flat) * to).sum(axis=-1) > 1e-8 * (to**2).sum(axis=-1)
         return np.where(infinite, np.nan, self.theta @ to.T)
+
+    def predict(self, matrix: Matrix) -> Array:
+        """The linear predictors, (batch, predictors, rows); NaN where a resample has no row that bears on them."""
+        eta = self.regression.predict(self.theta, matrix)
+        if self.vanished is not None:
+            eta[np.abs(self.regression.predict(self.vanished, matrix)) > 1e-6] = np.nan
+        return eta
 
     def errors(self, covariance: Array) -> Array:
         """The coefficients' errors, from the covariance of theta."""
@@ -192,6 +201,10 @@ class Problem:
             remedy = "simplify its formula, or look for extreme values and weights"
             raise FitError.of(f"{basis.owner} did not converge", remedy, basis.coding.formula.root.location)
         return fit
+
+    def resolve(self, fit: Fit, sample: Sample, responses: Parts[Response] | None = None) -> Fit:
+        """The fit to a batch of resamples, whose responses may have weights of their own."""
+        return replace(self, responses=responses or self.responses, sample=sample, size=sample.size).solve(fit)
 
     def covariance(self, fit: Fit, sandwich: bool) -> Array:
         """Of theta, from the expected information."""

@@ -43,7 +43,7 @@ def sum_by(x: Array, labels: Array, size: int) -> Array:
 
 def ratio(top: Array | float, bottom: Array | float, undefined: float = np.nan) -> Array:
     top, bottom = np.broadcast_arrays(top, bottom)
-    quotient: Array = np.divide(top, bottom, out=np.full(top.shape, undefined), where=bottom != 0)
+    quotient: Array = np.divide(top, bottom, out=np.full(top.shape, undefined, float), where=bottom != 0)
     return quotient
 
 

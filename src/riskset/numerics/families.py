@@ -18,8 +18,11 @@ class Likelihood(Protocol):
     def log_probability(self) -> Array:
         """log P(y), (m, n)."""
 
+    def probability(self) -> Array:
+        return np.asarray(np.exp(self.log_probability()))
+
     def score(self) -> Array:
-        """Its derivative in eta, (m, j, n)."""
+        """The derivative of log P(y) in eta, (m, j, n)."""
 
     def curvature(self) -> Array:
         """Minus its second derivative, (m, j, j, n)."""
@@ -43,7 +46,7 @@ def logit(p: Array) -> Array:
     return eta
 
 
-class Logit:
+class Logit(Likelihood):
     """P(y = 1) = 1 / (1 + exp(-eta)). With y anywhere in [0, 1] this is the quasi-binomial likelihood."""
 
     def __init__(self, eta: Array, y: Array) -> None:
@@ -55,6 +58,9 @@ class Logit:
         value += (self.y - 1.0) * np.maximum(self.eta, -_MAX_EXPONENT)
         return value[:, 0]
 
+    def probability(self) -> Array:
+        return np.asarray(np.abs(self.p + (self.y - 1))[:, 0])
+
     def score(self) -> Array:
         return self.y - self.p
 
@@ -64,7 +70,7 @@ class Logit:
     expected_curvature = curvature
 
 
-class Probit:
+class Probit(Likelihood):
     """P(y = 1) = Phi(eta)."""
 
     def __init__(self, eta: Array, y: Array) -> None:
@@ -89,7 +95,7 @@ class Probit:
         return np.expand_dims(self.mills * np.exp(self.log_density - self._log_cdf(-self.z)), 1)
 
 
-class Cloglog:
+class Cloglog(Likelihood):
     """P(y = 1) = 1 - exp(-exp(eta))."""
 
     def __init__(self, eta: Array, y: Array) -> None:
@@ -111,7 +117,7 @@ class Cloglog:
         return np.expand_dims(self.slope * self.rate, 1)
 
 
-class Multinomial:
+class Multinomial(Likelihood):
     """log(P(y = k) / P(y = 0)) = eta[k - 1]."""
 
     def __init__(self, eta: Array, y: Array) -> None:

@@ -1,6 +1,7 @@
 """Rules about treatment decisions: who is eligible, what was recorded, and whether the models' inputs are there."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import polars as pl
 
@@ -30,7 +31,7 @@ from riskset.cohort.subjects import VERDICT
 from riskset.language.layout import DECIDES, FOLLOWED, OPENS, POSITION, at_first_row, previous, so_far
 from riskset.language.syntax import Node, column
 from riskset.language.text import locate
-from riskset.spec.periods.analyses import Cox, PooledLogistic
+from riskset.spec.periods.analyses import Cox, PooledLogistic, Recursion
 from riskset.spec.periods.study import REGIME, PeriodStudy
 from riskset.spec.study import Reading
 
@@ -120,8 +121,23 @@ def needs(study: PeriodStudy) -> Iterator[tuple[Reading, pl.Expr]]:
                 pl.col(OPEN) & (pl.col(FOLLOWED) == 0),
             )
         else:
+            assert isinstance(analysis, Recursion)
             rows = pl.col(REACHED) & ~pl.col(UNRECORDED)
+            yield from _predicted(study, reading, analysis)
         yield reading, rows
+
+
+def _predicted(study: PeriodStudy, reading: Reading, analysis: Recursion) -> Iterator[tuple[Reading, pl.Expr]]:
+    """A recursion also predicts for those who are censored before their treatment."""
+    opens = study.opening_place(analysis)
+    if opens <= study.decision_place:
+        first = [at_risk(name) for name in study.stops if opens <= study.place(name) < study.decision_place]
+        covariates = tuple(node for node in reading.nodes if not study.reads_treatment(node))
+        if first or study.treatment.missing == "censor":
+            yield replace(reading, nodes=covariates), pl.col(first[0] if first else REACHED)
+    if opens > study.decision_place or any(study.place(name) < opens for name in study.censoring):
+        early = study.known_at_start(analysis.formula).inputs
+        yield replace(reading, nodes=early), pl.col(OPEN) & (pl.col(FOLLOWED) == 0)
 
 
 def needed_nodes(study: PeriodStudy) -> list[tuple[str, Node, pl.Expr]]:

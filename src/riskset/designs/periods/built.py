@@ -8,6 +8,7 @@ import numpy as np
 
 from riskset.cohort.periods.cohort import Cohort
 from riskset.cohort.sample import Sample
+from riskset.designs.periods.fit import fit_cohort
 from riskset.designs.periods.table import NAME, built_rows
 from riskset.designs.stages import Fitted, Rows
 from riskset.estimators.output import Output
@@ -52,7 +53,7 @@ class BuiltPeriods:
         return Output(rows, notes=notes)
 
     def fit(self, names: Sequence[str], diagnose: bool) -> Fitted:
-        return Fitted(Output(), self.rows, lambda sample, names: [])
+        return fit_cohort(self.cohort, names, diagnose)
 
     def trace(self, subject: str) -> list[Table]:
         return []

@@ -2,13 +2,17 @@
 
 from collections.abc import Iterable
 
+import numpy as np
 import polars as pl
 
 from riskset.cohort.periods.columns import ELIGIBLE, OPEN, REACHED, at_risk, follows
+from riskset.estimators.periods.probabilities import Chances
+from riskset.estimators.periods.weights import Copies
 from riskset.language.evaluate import Evaluator
 from riskset.language.layout import DECIDES, ROW
 from riskset.language.signatures import CLUSTER
 from riskset.language.syntax import column
+from riskset.numerics.arrays import Array
 from riskset.spec.periods.study import REGIME, PeriodStudy
 
 NAME = "person_periods"
@@ -24,6 +28,29 @@ def built_rows(study: PeriodStudy, frame: pl.DataFrame) -> pl.DataFrame:
         if all(call.key in frame for call in study.scope.calls(CLUSTER, column(name)))
     ]
     return user_rows(study, frame, [values(column(name)).alias(name) for name in [*study.columns(), *variables]], [])
+
+
+def fitted_rows(
+    study: PeriodStudy, frame: pl.DataFrame, chances: Chances, copies: Copies, weights: Array
+) -> pl.DataFrame:
+    """Keys, indicators, the probabilities of what was observed, and the outcome's weight with the sampling weight."""
+    fitted = []
+    for name, models in study.weight_models.items():
+        risk_set = frame[DECIDES if name == study.treatment.column else at_risk(name)]
+        for numerator in (False, True)[: 1 + bool(models.numerator)]:
+            values = pl.Series(chances.get((name, numerator), np.ones((1, frame.height)))[0])
+            fitted.append(_within(values, risk_set).alias(f"{'numerator' if numerator else 'probability'}.{name}"))
+    weight = np.zeros(frame.height)
+    weight[copies.rows] = weights[0]
+    if study.data.weight:
+        weight *= frame[study.data.weight].to_numpy()
+    return user_rows(
+        study, frame, [], [*fitted, _within(pl.Series("weight", weight), frame[at_risk(study.outcome_column)])]
+    )
+
+
+def _within(values: pl.Series, rows: pl.Series) -> pl.Series:
+    return values if rows.all() else pl.select(pl.when(rows).then(values)).to_series()
 
 
 def user_rows(

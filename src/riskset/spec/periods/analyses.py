@@ -8,7 +8,17 @@ from riskset.spec.fields import Labels, ModelFormula, Numbers
 from riskset.spec.study import Analysis
 
 
-class RegimeAnalysis(Analysis):
+class CausalAnalysis(Analysis):
+    @property
+    def uses_weights(self) -> bool:
+        return True
+
+    @property
+    def uses_numerators(self) -> bool:
+        return False
+
+
+class RegimeAnalysis(CausalAnalysis):
     regimes: Labels | None = Field(None, min_length=1)
     """The regimes to compare, the reference first. The default is all."""
     times: Numbers | None = Field(None, min_length=1)
@@ -37,8 +47,12 @@ class PooledLogistic(WeightedAnalysis):
     def uses_followers(self) -> bool:
         return self.clone
 
+    @property
+    def uses_numerators(self) -> bool:
+        return not self.clone
 
-class Cox(Analysis):
+
+class Cox(CausalAnalysis):
     """A weighted marginal structural Cox model, with robust variance."""
 
     method: Literal["cox"]
@@ -46,6 +60,10 @@ class Cox(Analysis):
     """A formula in baseline variables and treatment history."""
     ties: Literal["efron", "breslow"] = "efron"
     """How events in one period are handled."""
+
+    @property
+    def uses_numerators(self) -> bool:
+        return True
 
 
 class Ipw(WeightedAnalysis):
@@ -69,6 +87,10 @@ class SequentialRegression(Recursion):
     @property
     def uses_followers(self) -> bool:
         return self.fit_on == "followers"
+
+    @property
+    def uses_weights(self) -> bool:
+        return False
 
 
 class Tmle(Recursion):

@@ -5,14 +5,23 @@ from functools import cached_property
 from typing import Literal
 
 from riskset.errors import Problem
+from riskset.language.formula import Formula
 from riskset.language.syntax import Constant, Node, constant
 from riskset.language.timing import BASELINE, Use
 from riskset.spec.fields import Label
-from riskset.spec.periods.analyses import Cox, PeriodAnalysis, PooledLogistic, Recursion, RegimeAnalysis
+from riskset.spec.periods.analyses import (
+    Cox,
+    PeriodAnalysis,
+    PooledLogistic,
+    Recursion,
+    RegimeAnalysis,
+    WeightedAnalysis,
+)
 from riskset.spec.periods.sections import (
     Outcome,
     PeriodEligibility,
     Regime,
+    RegimeRule,
     Timing,
     Treatment,
     WeightModel,
@@ -53,6 +62,11 @@ class PeriodStudy(Study):
         return sorted(filter(None, [self.outcome.event, self.outcome.competing]), key=self.place)
 
     @property
+    def endpoints(self) -> list[str]:
+        """The events, or else the value outcome."""
+        return self.events or list(filter(None, [self.outcome.value]))
+
+    @property
     def stops(self) -> list[str]:
         """The columns that end follow-up, in the order of a period."""
         return sorted([*self.events, *self.censoring], key=self.place)
@@ -84,6 +98,33 @@ class PeriodStudy(Study):
 
     def regimes_of(self, analysis: PeriodAnalysis) -> list[str]:
         return list(analysis.regimes or self.regimes) if isinstance(analysis, RegimeAnalysis) else []
+
+    def leaves_free(self, regime: str) -> bool:
+        """Whether a regime can accept more than one treatment."""
+        rule = self.regimes.get(regime)
+        return isinstance(rule, RegimeRule) and bool(rule.grace or rule.free_when)
+
+    def is_stacked(self, analysis: WeightedAnalysis) -> bool:
+        return analysis.variance == "stacked" and not self.weights.truncate
+
+    def opening_place(self, analysis: Recursion, last: bool = False) -> int:
+        """The first place in a period from which a recursion's regression for that period can predict.
+
+        Its covariates and the regimes' inputs are known by then, and no endpoint comes between then and treatment.
+        """
+        regimes = self.regimes_of(analysis)
+        if any(map(self.leaves_free, regimes)):
+            return self.decision_place + 1
+        rules = (node for name in regimes for node in nodes_of(self.regimes[name]))
+        uses = self.scope.uses(*analysis.formula.inputs, self.decision, self.otherwise, *rules)
+        places = [*map(self.moment, uses), *map(self.place, self.endpoints if last else self.events)]
+        return max((place for place in places if place < self.decision_place), default=BASELINE) + 1
+
+    def known_at_start(self, formula: Formula) -> Formula:
+        """The terms that are known before anything can end a period, or decide its treatment."""
+        first = min(map(self.place, [*self.stops, self.treatment.column]))
+        known = [term for term in formula.terms if all(self.moment(use) < first for use in self.scope.uses(*term))]
+        return Formula(formula.root, True, tuple(known))
 
     def is_treatment(self, use: Use) -> bool:
         """Whether a use reads the subject's own treatment."""

@@ -1,0 +1,37 @@
+"""Some rows of one part, as the arrays that models take."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import polars as pl
+
+from riskset.language.layout import POSITION
+from riskset.language.syntax import Node
+from riskset.models.matrix import Inputs
+from riskset.numerics.arrays import Array
+
+Rows = Array | slice
+"""Row numbers in rising order, or the slice of all."""
+
+
+def rows_where(frame: pl.DataFrame, flag: pl.Expr) -> Rows:
+    mask = frame.select(flag).to_series()
+    return slice(None) if mask.all(ignore_nulls=False) else mask.arg_true().to_numpy()
+
+
+def numbered(rows: Rows, frame: pl.DataFrame) -> Array:
+    return np.arange(frame.height) if isinstance(rows, slice) else rows
+
+
+def cells(frame: pl.DataFrame, column: str, rows: Rows) -> Array:
+    """The rows must have no empty cell in the column."""
+    return (frame[column] if isinstance(rows, slice) else frame[column].gather(rows)).to_numpy()
+
+
+def inputs_of(frame: pl.DataFrame, nodes: Iterable[Node], rows: Rows) -> Inputs:
+    table = frame.select(POSITION, *(node.key for node in nodes))
+    return Inputs(table if isinstance(rows, slice) else table[rows])
+
+
+def subject_starts(frame: pl.DataFrame) -> Array:
+    return (frame[POSITION] == 0).arg_true().to_numpy().astype(np.intp)

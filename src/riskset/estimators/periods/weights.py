@@ -1,0 +1,151 @@
+"""Inverse probability weights: the product of the factors that come before a moment, capped if the study says so."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from riskset.cohort.periods.columns import PERIOD, at_risk, followers, free
+from riskset.cohort.sample import Units
+from riskset.data.parts import Parts
+from riskset.data.quantiles import Ranked, quantiles, ranked
+from riskset.estimators.periods.probabilities import Chances, Probabilities
+from riskset.estimators.periods.rows import Rows, cells, numbered, rows_where, subject_starts
+from riskset.language.layout import SUBJECT
+from riskset.numerics.arrays import Array, cumulate
+from riskset.spec.periods.study import PeriodStudy
+
+_LARGEST_LOG = 300.0
+
+
+@dataclass(frozen=True)
+class Copies:
+    """One part's rows of an analysis. With regimes, a row comes once for each that it follows."""
+
+    rows: Rows
+    regime: Array
+    """Each copy's regime, by its number in the analysis; all 0 without regimes."""
+
+
+@dataclass(frozen=True)
+class Weighting:
+    """The rows of a column's risk set, with numerators; or, with regimes, their followers, without numerators."""
+
+    study: PeriodStudy
+    column: str | None
+    regimes: Sequence[str] = ()
+    since: int = 0
+    """The first period that is used."""
+
+    def copies(self, frame: pl.DataFrame) -> Copies:
+        flags = [followers(self.study, name, self.column) for name in self.regimes] or [pl.col(at_risk(self.column))]
+        groups = [rows_where(frame, flag & (pl.col(PERIOD) >= self.since) if self.since else flag) for flag in flags]
+        if len(groups) == 1:
+            return Copies(
+                groups[0], np.zeros(frame.height if isinstance(groups[0], slice) else len(groups[0]), np.uint8)
+            )
+        lists = [numbered(rows, frame).astype(np.uint32) for rows in groups]
+        rows = np.concatenate(lists)
+        order = np.argsort(rows, kind="stable")
+        numbers = np.arange(len(lists), dtype=np.min_scalar_type(len(lists)))
+        return Copies(rows[order], np.repeat(numbers, list(map(len, lists)))[order])
+
+    def alike(self) -> Iterator[tuple[str | None, list[int]]]:
+        """The regimes that share their weights, by number, and the one that says where treatment is free, if any."""
+        if fixed := [at for at, name in enumerate(self.regimes or [""]) if not self.study.leaves_free(name)]:
+            yield None, fixed
+        yield from ((name, [at]) for at, name in enumerate(self.regimes) if at not in fixed)
+
+    def weights(self, frame: pl.DataFrame, copies: Copies, chances: Chances) -> Array:
+        """(resamples, copies), before truncation and sampling weights."""
+        place, found = self.study.place(self.column), None
+        for name, numbers in self.alike():
+            exempt = frame[free(name)].to_numpy() if name else False
+            weights = running_weights(self.study, frame, chances, place, not self.regimes, exempt)[:, copies.rows]
+            found = weights if found is None else np.where(np.isin(copies.regime, numbers), weights, found)
+        assert found is not None
+        return found
+
+
+def running_weights(
+    study: PeriodStudy, frame: pl.DataFrame, chances: Chances, place: int, stabilised: bool, exempt: Array | bool
+) -> Array:
+    """Every row's weight just before a place in its period. Where `exempt`, the treatment's factor is 1."""
+    size = max(map(len, chances.values()), default=1)
+    whole, later = np.ones((size, frame.height)), None
+    for (column, numerator), chance in sorted(chances.items(), key=lambda item: -study.place(item[0][0])):
+        treatment = column == study.treatment.column
+        if (numerator and not stabilised) or (treatment and exempt is True):
+            continue
+        if study.place(column) >= place:
+            later = np.ones(whole.shape) if later is None else later
+        for product in (whole, later) if study.place(column) >= place else (whole,):
+            rows = ~np.asarray(exempt) if treatment and exempt is not False else True
+            (np.multiply if numerator else np.divide)(product, chance, out=product, where=rows)
+    logs = cumulate(np.log(whole, out=whole), subject_starts(frame))
+    weights: Array = np.exp(np.minimum(logs, _LARGEST_LOG, out=logs), out=logs)
+    return weights if later is None else weights / later
+
+
+@dataclass(frozen=True)
+class Weights:
+    """A weighting of every part."""
+
+    weighting: Weighting
+    copies: Parts[Copies]
+    raw: Parts[Array]
+    values: Parts[Array]
+    """`raw` within `limits`."""
+    limits: Array
+    """The lowest and highest weight allowed in each resample, (2, resamples, 1)."""
+
+
+def weigh(
+    probabilities: Probabilities,
+    weighting: Weighting,
+    copies: Parts[Copies] | None = None,
+    limits: Array | None = None,
+    most: float = np.inf,
+) -> Weights:
+    """`limits` are those of the outcome's weights; without them these are the outcome's. `most` is a further cap."""
+    rows = probabilities.cohort.rows
+    copies = copies or rows.derive(weighting.copies)
+    raw = rows.derive(weighting.weights, copies, probabilities.chances)
+    bounds = np.minimum(_limits(probabilities, copies, raw) if limits is None else limits, most)
+    capped = (bounds[0] > 0).any() or np.isfinite(bounds[1]).any()
+    return Weights(
+        weighting, copies, raw, raw.derive(lambda w: np.clip(w, bounds[0], bounds[1])) if capped else raw, bounds
+    )
+
+
+def _limits(probabilities: Probabilities, copies: Parts[Copies], raw: Parts[Array]) -> Array:
+    cohort, sample = probabilities.cohort, probabilities.sample
+    if not (levels := cohort.study.weights.truncate):
+        return np.array([0, np.inf]).reshape(2, 1, 1)
+    original = sample.original
+
+    def limits(member: int) -> Array:
+        def ranks(weights: Array, frame: pl.DataFrame, used: Copies, units: Units) -> Ranked:
+            values = weights[min(member, len(weights) - 1)]
+            return ranked(values, None if original else units.counts[member, cells(frame, SUBJECT, used.rows)])
+
+        return quantiles(raw.derive(ranks, cohort.rows, copies, sample.units), levels)
+
+    return np.array(list(map(limits, range(sample.size)))).T[:, :, None]
+
+
+def weigh_endpoints(
+    probabilities: Probabilities,
+    weightings: Sequence[Weighting],
+    copies: Sequence[Parts[Copies]] = (),
+    outcome: Weights | None = None,
+) -> list[Weights]:
+    """The weights of the outcome, unless they are given, and of the competing event, capped at the same limits."""
+    known = dict(zip((each.column for each in weightings), copies, strict=False))
+    (own,) = (each for each in weightings if each.column == each.study.outcome_column)
+    outcome = outcome or weigh(probabilities, own, known.get(own.column))
+    return [
+        outcome if each is own else weigh(probabilities, each, known.get(each.column), outcome.limits)
+        for each in weightings
+    ]
