@@ -1,0 +1,1 @@
+"""The risk sets of a study of scheduled visits."""

@@ -1,0 +1,5 @@
+"""`design: visits`."""
+
+from riskset.designs.visits.prepare import VisitDesign
+
+DESIGN = VisitDesign

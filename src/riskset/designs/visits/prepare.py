@@ -1,0 +1,85 @@
+"""One pass over each part audits its rows and lays them on the schedule."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import polars as pl
+
+from riskset.audit import visits as audit
+from riskset.audit.checks import audit_of, offending
+from riskset.audit.findings import Audit, not_run, ran
+from riskset.audit.rules.subjects import MISSING_COVARIATE
+from riskset.audit.rules.visits import SPARSE_GROUPS, audit_groups, count_groups, visit_key_checks
+from riskset.cohort.subjects import arrange, excluded, judge_entry, renumber, select_subjects, with_derived
+from riskset.cohort.visits.cohort import cohort_of, find_levels
+from riskset.cohort.visits.schedule import REPEAT, VISIT, every_visit, place_on_schedule
+from riskset.data.parts import Parts
+from riskset.designs.visits.built import BuiltVisits
+from riskset.errors import FitError, listing
+from riskset.language.evaluate import Evaluator
+from riskset.language.layout import FOLLOWED, POSITION
+from riskset.language.syntax import column
+from riskset.language.values import show
+from riskset.spec.visits.study import VisitStudy
+
+
+@dataclass(frozen=True)
+class VisitDesign:
+    study: VisitStudy
+
+    def audit_study(self) -> Audit:
+        return audit.audit_study(self.study)
+
+    def prepare(self, parts: Parts[pl.DataFrame], names: Sequence[str]) -> tuple[Audit, Callable[[], BuiltVisits]]:
+        study = self.study
+        rows, found = parts.derive_and_total(partial(_examine, study, names))
+        result = (
+            self.audit_study()
+            + ran(audit.DATA_RULES, [])
+            + audit_of(found["keys"], visit_key_checks(study), study)
+            + audit_of(found["rows"], audit.row_checks(study), study)
+            + audit_of(found["schedule"], audit.schedule_checks(study, names), study)
+        )
+        if audit.is_mistimed(study):
+            result += not_run([MISSING_COVARIATE], "a model is mistimed")
+        if result.errors:
+            result += not_run([SPARSE_GROUPS], "counts mean nothing until the errors are mended")
+        else:
+            result += audit_groups(study, found["groups"])
+
+        def finish() -> BuiltVisits:
+            if not (present := find_levels(rows, study, column(study.treatment.column))):
+                remedy = "check the criteria and `data.where`"
+                raise FitError.of("nobody enters the cohort", remedy, study.locate("eligibility"))
+            if absent := [show(level) for level in study.treatment.values if level not in present]:
+                message = f"nobody in the cohort has the treatment {listing(absent)}"
+                raise FitError.of(message, "remove it from the levels", study.locate("treatment", "levels"))
+            cohort = cohort_of(rows, study, study.treatment.values or present)
+            return BuiltVisits(cohort, found["excluded"], found["unselected"])
+
+        return result, finish
+
+
+def _examine(study: VisitStudy, names: Sequence[str], frame: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, Any]]:
+    """The schedule of those who enter, and what the audit needs to know of all rows."""
+    index = study.timing.index
+    if index in study.derived:
+        frame = arrange(frame, study)
+        frame = frame.with_columns(Evaluator(frame, study.full_scope).number(column(index)).alias(index))
+    frame, unselected = select_subjects(arrange(frame, study, [index]), study)
+    frame = place_on_schedule(frame, study)
+    keys = offending(frame, visit_key_checks(study), study, pl.col(index))
+    frame = renumber(frame, pl.col(study.data.subject).is_not_null() & pl.col(VISIT).is_not_null() & ~pl.col(REPEAT))
+    frame = judge_entry(with_derived(frame.with_columns(pl.col(POSITION).alias(FOLLOWED)), study), study)
+    values = Evaluator(every_visit(frame, study), study.scope)
+    evidence = audit.with_evidence(values, study, names)
+    return values.frame, {
+        "keys": keys,
+        "rows": offending(frame, audit.row_checks(study), study, pl.col(index)),
+        "schedule": offending(evidence, audit.schedule_checks(study, names), study, pl.col(index)),
+        "groups": count_groups(values, study),
+        "excluded": excluded(frame, study),
+        "unselected": unselected,
+    }

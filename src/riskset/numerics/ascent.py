@@ -1,0 +1,106 @@
+"""Maximising a log-likelihood that need not be concave, from its values and gradients alone.
+
+Values are totals, so a gain of g'H^-1 g is a squared distance in standard errors. Coordinates should be such that a
+step of 1 moves a linear predictor by about 1.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from riskset.numerics.arrays import Array, ratio
+
+FLAT = 1e-3
+"""Information below which a direction is flat: its standard error would be over 30."""
+_LONGEST_MOVE = 2.0
+
+
+@dataclass(frozen=True)
+class Point:
+    x: Array
+    value: float
+    gradient: Array
+    outer: Array
+    """The sum of the squares of the subjects' scores, which is near the information if the model fits."""
+
+    @property
+    def finite(self) -> bool:
+        return bool(np.isfinite(self.value) and np.isfinite(self.outer).all())
+
+
+Function = Callable[[Array], Point]
+
+
+def climb(
+    function: Function,
+    point: Point,
+    metric: Array | None = None,
+    until: Callable[[Point], bool] = lambda _: False,
+    steps: int = 150,
+) -> tuple[Point, Array, bool]:
+    """Damped BFGS, started from `metric` or by a few BHHH steps. Returns the end, its metric and whether it arrived."""
+    fresh, metric = (3, point.outer) if metric is None else (0, metric)
+    for number in range(steps if point.finite else 0):
+        step = step_from(point.gradient, metric)
+        if step @ point.gradient < 1e-9 or until(point):
+            return point, metric, True
+        for _ in range(12):
+            new = function(point.x + step)
+            # Quadrature leaves values and gradients slightly at odds. Near the top the gradients are the better guide.
+            if new.finite and new.value > point.value - 0.01 * (step @ (point.gradient + new.gradient) > 0):
+                break
+            step = step / 3
+        else:
+            break
+        metric = new.outer if number < fresh else _updated(metric, step, point.gradient - new.gradient)
+        point = new
+    return point, metric, False
+
+
+def step_from(gradient: Array, metric: Array) -> Array:
+    curvature, directions = np.linalg.eigh(metric)
+    moves = gradient @ directions / np.maximum(np.abs(curvature), 1e-9)
+    return np.asarray(directions @ np.clip(moves, -_LONGEST_MOVE, _LONGEST_MOVE))
+
+
+def information(function: Function, point: Point) -> Array:
+    """Minus the Hessian, by differences of the analytic gradient."""
+    moved = point.x + 1e-6 * np.eye(len(point.x))
+    slopes = np.array([point.gradient - function(x).gradient for x in moved]) / (moved - point.x).diagonal()[:, None]
+    return np.asarray(slopes + slopes.T) / 2
+
+
+def confirm(function: Function, point: Point) -> tuple[Point, Array, bool]:
+    """Go on until the true curvature, and not just the metric, shows a maximum. Returns the information there."""
+    for _ in range(6):
+        matrix = information(function, point)
+        if not np.isfinite(matrix).all():
+            return point, point.outer, False
+        curvature, directions = np.linalg.eigh(matrix)
+        saddle = curvature[0] < -FLAT
+        if not saddle and step_from(point.gradient, matrix) @ point.gradient < 1e-6:
+            return point, matrix, True
+        start = function(point.x + directions[:, 0] * min(0.1, (-curvature[0]) ** -0.5)) if saddle else point
+        point = climb(function, start if start.finite else point, directions * np.abs(curvature) @ directions.T)[0]
+    return point, matrix, False
+
+
+def split(matrix: Array) -> tuple[Array, Array]:
+    """The inverse of an information matrix over the directions that are not flat, and those that are, as columns."""
+    curvature, directions = np.linalg.eigh(matrix)
+    flat = curvature < FLAT
+    return directions[:, ~flat] / curvature[~flat] @ directions[:, ~flat].T, directions[:, flat]
+
+
+def _updated(metric: Array, step: Array, change: Array) -> Array:
+    """Powell's damping keeps the metric positive where the function is not concave."""
+    expected = metric @ step
+    assumed, seen = step @ expected, step @ change
+    if assumed <= 0:
+        return metric
+    if seen < 0.2 * assumed:
+        change = expected + 0.8 * assumed / (assumed - seen) * (change - expected)
+    return np.asarray(
+        metric - np.outer(expected, expected) / assumed + ratio(np.outer(change, change), step @ change, 0)
+    )

@@ -1,0 +1,146 @@
+"""The data and the parameters of a shared-parameter model, as arrays whose last axis is the subject."""
+
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from riskset.numerics.arrays import Array, run_starts
+
+BLOCK_CELLS = 1 << 14
+
+
+@dataclass(frozen=True)
+class Panel:
+    """Some subjects at every scheduled visit."""
+
+    subject: Array
+    """Each one's number within the part."""
+    arm: Array
+    group: Array
+    """Which latent covariance each one has."""
+    x: Array
+    """The outcome's columns, and then those of the latent mean, (columns, visits, n)."""
+    z: Array
+    """The latent effects' columns."""
+    y: Array
+    """0 where unseen, (visits, n)."""
+    seen: Array
+    v: Array
+    """The response's columns."""
+    w: Array
+    """The latent mean's columns, as the response sees them."""
+    sign: Array
+    """1 for a response, -1 for a failure to respond, and 0 where the visit has no response factor."""
+
+    @cached_property
+    def hidden(self) -> Array:
+        """The visits whose response factor needs an unseen outcome."""
+        return np.asarray((self.sign != 0) & ~self.seen)
+
+    @cached_property
+    def gaps(self) -> tuple[Array, Array]:
+        """An index of each subject's hidden visits, padded with other visits to the most that anyone has."""
+        visits = np.argsort(~self.hidden, axis=0, kind="stable")[: self.hidden.sum(axis=0).max(initial=0)]
+        return visits, np.arange(len(self.subject))
+
+    def take(self, subjects: Array) -> "Panel":
+        return Panel(*(getattr(self, each.name).take(subjects, axis=-1) for each in fields(self)))
+
+    def until(self, visit: int) -> "Panel":
+        """A copy that ends with this visit."""
+        cut = {
+            name: getattr(self, name)[..., : visit + 1, :].copy() for name in ("x", "z", "y", "seen", "v", "w", "sign")
+        }
+        return replace(self, **cut)
+
+    def blocks(self, by_gaps: bool) -> list["Panel"]:
+        """Pieces that stay in cache. Those with few hidden visits need fewer dimensions, so they can be kept apart."""
+        kind = np.ceil(np.log(self.hidden.sum(axis=0) * by_gaps * 2 + 1) / np.log(3) - 1e-9)
+        order, length = np.argsort(kind, kind="stable"), max(BLOCK_CELLS // len(self.y), 256)
+        runs = pairwise([*run_starts(kind[order]), len(order)])
+        return [self.take(each) for a, b in runs for each in np.array_split(order[a:b], -((a - b) // length))]
+
+
+@dataclass(frozen=True)
+class Parameters:
+    beta: Array
+    gamma: Array
+    """The end of beta, which is the latent mean's."""
+    roots: Array
+    """L, such that the latent effects are their mean plus L u, with u standard normal: (q, q, groups)."""
+    sigma: float
+    alpha: Array
+    loading: Array
+    """Lambda, the response's coefficients of the latent effects."""
+    delta: Array
+    """The response's coefficient of the current outcome, in each arm."""
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What theta holds: beta, each L's lower triangle, log sigma, alpha, lambda and delta, less what is absent."""
+
+    gaussian: bool
+    columns: int
+    shifts: int
+    effects: int
+    groups: int
+    centres: Array
+    """Each arm's typical outcomes in the response's columns, (arms, columns). Theta holds alpha plus delta times
+    these, which hardly moves with delta. A model of the outcome alone has no such columns."""
+    shared: bool = False
+    delta: Array | None = None
+    """Its fixed values by arm, or None if it is estimated."""
+
+    @property
+    def responds(self) -> bool:
+        return bool(self.centres.shape[1])
+
+    @cached_property
+    def selects(self) -> bool:
+        """Whether the response depends on the current outcome."""
+        return self.responds and (self.delta is None or bool(self.delta.any()))
+
+    @cached_property
+    def triangle(self) -> tuple[Array, Array]:
+        rows, columns = np.tril_indices(self.effects)
+        return rows, columns
+
+    @cached_property
+    def slices(self) -> dict[str, slice]:
+        sizes = {
+            "beta": self.columns,
+            "roots": self.groups * len(self.triangle[0]),
+            "sigma": self.gaussian,
+            "alpha": self.centres.shape[1],
+            "loading": self.effects * self.shared,
+            "delta": self.delta is None,
+        }
+        edges = pairwise(np.cumsum([0, *sizes.values()]).tolist())
+        return {name: slice(*edge) for name, edge in zip(sizes, edges, strict=True)}
+
+    @property
+    def size(self) -> int:
+        return self.slices["delta"].stop
+
+    def dimensions(self, gaps: int) -> int:
+        """How many the integral needs for a subject with so many hidden visits."""
+        gaps *= self.selects
+        return min(self.effects, self.shared + gaps) if self.gaussian and gaps < 2 else self.effects
+
+    def unpack(self, theta: Array) -> Parameters:
+        beta, lower, log_sigma, alpha, loading, free = (theta[each] for each in self.slices.values())
+        roots = np.zeros((self.effects, self.effects, self.groups))
+        roots[self.triangle] = lower.reshape(-1, self.groups)
+        delta = np.repeat(free, len(self.centres)) if self.delta is None else self.delta
+        return Parameters(
+            beta,
+            beta[self.columns - self.shifts :],
+            roots,
+            np.exp(log_sigma.sum()),
+            alpha - delta @ self.centres,
+            loading if self.shared else np.zeros(self.effects),
+            delta,
+        )

@@ -1,0 +1,5 @@
+"""The study file of `design: visits`."""
+
+from riskset.spec.visits.study import VisitStudy
+
+STUDY = VisitStudy
