@@ -21,6 +21,11 @@ S = TypeVar("S")
 class Runner(Protocol):
     """Where parts are kept and where functions of them run. A handle means something only to its runner."""
 
+    jobs: int
+    """How many functions run at once."""
+    task_memory: int
+    """The bytes that one of them may use, its results included."""
+
     def store(self, values: Iterable[Any]) -> list[Any]:
         """Handles to the values."""
 
@@ -34,8 +39,8 @@ class Runner(Protocol):
 class Threads:
     """Parts in this process's memory."""
 
-    def __init__(self, jobs: int) -> None:
-        self.jobs = jobs
+    def __init__(self, jobs: int, task_memory: int = 1 << 30) -> None:
+        self.jobs, self.task_memory = jobs, task_memory
         self._pool = ThreadPoolExecutor(jobs)
 
     def store(self, values: Iterable[Any]) -> list[Any]:
@@ -63,7 +68,7 @@ class Parts(Generic[T]):
     """One value per part. Each method calls `function(value, *other values of the same part)`."""
 
     runner: Runner
-    handles: Sequence[Any]
+    handles: list[Any]
 
     def __len__(self) -> int:
         return len(self.handles)
@@ -82,6 +87,21 @@ class Parts(Generic[T]):
         """For a function that gives both something to keep and something to add up."""
         both = self.derive(function, *others)
         return both.derive(itemgetter(0)), both.total(itemgetter(1))
+
+    def release(self) -> list[Any]:
+        """Give up the handles, so that their values can be freed. These parts are empty afterwards."""
+        handles = self.handles.copy()
+        self.handles.clear()
+        return handles
+
+    def consume(self, function: Callable[..., R], *others: "Parts[Any]") -> "Parts[R]":
+        """Like `derive`, but these parts are released a few at a time, so that the data are never held twice."""
+        groups, kept, step = self._with(others), [], 8 * self.runner.jobs
+        self.release()
+        while groups:
+            kept += self.runner.keep(function, groups[:step])
+            del groups[:step]
+        return Parts(self.runner, kept)
 
     def numbers(self) -> "Parts[int]":
         return Parts(self.runner, self.runner.store(range(len(self))))

@@ -1,19 +1,28 @@
 """From a study's data source to typed parts."""
 
+from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from riskset.data.cut import cut
+from riskset.data.cut import cut, part_rows, rows_within
+from riskset.data.formats import files_of
+from riskset.data.formats.table import Table
+from riskset.data.join import joined
 from riskset.data.parts import Parts, Runner
+from riskset.data.reading import Source, find_column, open_tables, read_pieces
+from riskset.data.wants import Want, wants_of
+from riskset.data.wide import Wide
 from riskset.errors import InputError, Problem, suggest
 from riskset.language.layout import ROW
 from riskset.language.text import locate
-from riskset.language.values import INDICATOR_WORDS
-from riskset.spec.study import Role, Study
+from riskset.spec.study import Study
 
-Source = Path | pl.DataFrame
+__all__ = ["Source", "input_files", "read_parts", "resolve"]
+
+_LEAST_PIECE = 1 << 12
 
 
 def resolve(study: Study, data: Any = None) -> Source:
@@ -22,12 +31,20 @@ def resolve(study: Study, data: Any = None) -> Source:
         raise InputError.of("the study names no data", "add `data.path`, or give --data", study.locate("data"))
     if data is None:
         return study.folder / str(study.data.path)
-    return Path(data) if isinstance(data, str | Path) else pl.DataFrame(data)
+    if isinstance(data, str | Path):
+        return Path(data)
+    try:
+        return data.collect() if isinstance(data, pl.LazyFrame) else pl.DataFrame(data)
+    except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
+        remedy = "give a path, a polars frame or an Arrow table"
+        raise InputError.of(f"the {type(data).__name__} that was given is not a table", remedy) from error
 
 
 def input_files(study: Study, source: Source) -> list[Path]:
-    """The data files that the study reads."""
-    return [*([source] if isinstance(source, Path) else []), *(study.folder / path for path in study.data.join)]
+    """The data files that the study reads. One that does not exist yet is listed too, for a build tool to make."""
+    paths = [*([source] if isinstance(source, Path) else []), *(study.folder / path for path in study.data.join)]
+    many = [path.is_dir() or not set(path.name + path.parent.name).isdisjoint("*?[") for path in paths]
+    return [file for path, is_many in zip(paths, many, strict=True) for file in (files_of(path) if is_many else [path])]
 
 
 def read_parts(study: Study, source: Source, runner: Runner) -> Parts[pl.DataFrame]:
@@ -36,46 +53,43 @@ def read_parts(study: Study, source: Source, runner: Runner) -> Parts[pl.DataFra
     Ids are text. Other columns are numbers (never NaN), truth values, text or dates, of the same kind in every part.
     An indicator's cell that is neither a number nor a known word is infinite, for the audit to find.
     """
-    if isinstance(source, Path):
-        if not source.is_file():
-            raise InputError.of(f"there is no data file {source}", "check the path", study.locate("data", "path"))
-        table = pl.read_parquet(source) if source.suffix == ".parquet" else pl.read_csv(source, infer_schema=False)
-    else:
-        table = source
-    if table.is_empty():
-        raise InputError.of(f"{source} has no rows of data", "check the export")
-    table = table.with_row_index(ROW, 2)
-    if wide := study.data.wide:
-        index = study.timing.index  # type: ignore[attr-defined]
-        table = pl.concat(
-            table.with_columns(
-                pl.lit(at).alias(index),
-                **{
-                    name: pl.col(c) if (c := columns[at]) else pl.lit(None, pl.String) for name, columns in wide.items()
-                },
-            )
-            for at in range(len(next(iter(wide.values()))))
-        )
-    columns = study.columns()
-    if absent := [name for name in columns if name not in table]:
-        raise InputError(
-            *(Problem(f"the data have no column `{x}`", suggest(x, table.columns), locate(x)) for x in absent)
-        )
-    return cut(table.select(ROW, *(_typed(table[name], role) for name, role in columns.items())), study.data, runner)
+    data, wants, wide = study.data, wants_of(study), Wide.of(study)
+    columns = {
+        member: want
+        for name, want in wants.items()
+        if not (wide and name == wide.index)
+        for member in filter(None, data.wide.get(name, [name]))
+    }
+    tables = [open_tables(source, data, columns, study.locate("data", "path"))]
+    tables += [open_tables(study.folder / path, data, columns, locate(path)) for path in data.join]
+    main, *others = _shares([files[0] for files in tables], columns, data.subject)
+    periods = len(wide.times) if wide else 1
+    rows = max(part_rows(runner, len(wants)) // periods, 1)
+    read = partial(read_pieces, data=data, runner=runner, rows=max(rows, _LEAST_PIECE))
+    pieces = read(tables[0], main)
+    for path, files, share in zip(data.join, tables[1:], others, strict=True):
+        pieces = joined(pieces, read(files, share), str(data.subject), str(study.folder / path), locate(path))
+    parts = cut(pieces, data, rows, rows_within(runner.task_memory, len(wants)) // periods)
+    names = [ROW, *map(str, wants)]
+    return parts.consume(partial(wide.lengthened, names) if wide else lambda frame: frame[names])
 
 
-def _typed(values: pl.Series, role: Role) -> pl.Series:
-    if role in (Role.ID, Role.LEVEL):
-        return values.cast(pl.String)
-    if values.dtype == pl.String:
-        numbers = values.cast(pl.Float64, strict=False)
-        if role == Role.INDICATOR:
-            numbers = values.str.to_lowercase().replace(INDICATOR_WORDS).cast(pl.Float64, strict=False)
-        if numbers.count() < values.count():
-            return values.str.to_datetime() if role == Role.TIME else values.cast(pl.Categorical)
-        values = numbers
-    if values.dtype.is_float():
-        values = values.fill_nan(None)
-        if (values == values.floor()).all() and values.is_finite().all():
-            values = values.cast(pl.Int64)
-    return values.shrink_dtype() if values.dtype.is_integer() else values
+def _shares(tables: Sequence[Table], columns: Mapping[str, Want], subject: str) -> list[dict[str, Want]]:
+    """The columns that each table gives. All give the subject."""
+    shares: list[dict[str, Want]] = [{subject: columns[subject]} for _ in tables]
+    problems = []
+    for name, want in columns.items():
+        having = [at for at, table in enumerate(tables) if find_column(table, name) is not None]
+        lacking = [table for at, table in enumerate(tables) if at not in having]
+        if not having or (name == subject and lacking):
+            known = [each.strip() for table in lacking for each in table.columns if each.strip()]
+            files = " or ".join(table.name for table in lacking)
+            problems.append(Problem(f"there is no column `{name}` in {files}", suggest(name, known), locate(name)))
+        elif len(having) > 1 and name != subject:
+            message = f"`{name}` is in both {tables[having[0]].name} and {tables[having[1]].name}"
+            problems.append(Problem(message, "remove or rename it in one of them", locate(name)))
+        else:
+            shares[having[0]][name] = want
+    if problems:
+        raise InputError(*problems)
+    return shares

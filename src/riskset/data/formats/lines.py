@@ -1,0 +1,117 @@
+"""Parsing a stretch of delimited text. Arrow reads the regular ones; the rest are gone through line by line."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from io import StringIO
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+from pyarrow import csv as arrow
+
+from riskset.data.formats.table import Block, CutInCell, Flaw
+from riskset.data.spellings import MARKERS
+from riskset.language.layout import ROW
+from riskset.numerics.arrays import Array
+
+_TYPES = {
+    "whole": pa.int64(),
+    "decimal": pa.float64(),
+    "factor": pa.dictionary(pa.int32(), pa.string()),
+    "text": pa.string(),
+}
+_NEWLINE, _QUOTE = b'\n"'
+csv.field_size_limit(max(csv.field_size_limit(), 1 << 30))
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    width: int
+    columns: Mapping[str, tuple[int, str]]
+    """The place and the likely type of each column to read."""
+    decimal: str
+    certain: bool
+    """No number can have another decimal mark."""
+    encoding: str
+
+
+def parse(text: Array, layout: Layout, whole: bool) -> Block:
+    """`text` is UTF-8 bytes. Unless it is `whole`, it may end inside a cell."""
+    lines = int(np.count_nonzero(text == _NEWLINE) + (text[-1] != _NEWLINE))
+    widened = [{"whole": "decimal"}] if layout.certain else []
+    for change in ({}, *widened, {"whole": "text", "decimal": "text"}):
+        with suppress(pa.ArrowInvalid):
+            frame = _by_arrow(text, layout, change)
+            if frame.height == lines and not _ends_in_quotes(text):
+                return Block.of(frame, layout.decimal)
+            break
+    return _by_line(text, layout, whole)
+
+
+def records(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
+    """The cells of each record, with the number of lines up to its end."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    return ((reader.line_num, cells) for cells in reader)
+
+
+def _by_arrow(text: Array, layout: Layout, change: Mapping[str, str]) -> pl.DataFrame:
+    types = {str(at): _TYPES[change.get(guess, guess)] for at, guess in layout.columns.values()}
+    table = arrow.read_csv(
+        pa.py_buffer(text),
+        arrow.ReadOptions(
+            column_names=list(map(str, range(layout.width))), use_threads=False, block_size=len(text) + 1
+        ),
+        arrow.ParseOptions(delimiter=layout.separator, newlines_in_values=True, ignore_empty_lines=False),
+        arrow.ConvertOptions(
+            include_columns=list(types), column_types=types, null_values=["", *MARKERS], decimal_point=layout.decimal
+        ),
+    )
+    return pl.DataFrame(table.rename_columns(list(layout.columns)))
+
+
+def _ends_in_quotes(text: Array) -> bool:
+    """Arrow closes a quote at the end of its input, where there may be more of the cell to come."""
+    return bool(text[-65536:].tobytes()[:-1].rpartition(b"\n")[2].count(b'"') + (text[-1] == _QUOTE) & 1)
+
+
+def _by_line(text: Array, layout: Layout, whole: bool) -> Block:
+    lines = list(StringIO(text.tobytes().decode(errors="surrogateescape"), newline=""))
+    places = [at for at, _ in layout.columns.values()]
+    rows: list[list[Any]] = []
+    start = 0
+    # An open quote swallows the extra line.
+    for end, cells in records([*lines, "\n"], layout.separator):
+        if start < len(lines) < end:
+            raise (Flaw if whole else CutInCell)(start, "a quote is never closed", "close it, or export the file again")
+        if end > start + 1:
+            _check_quotes(lines[start:end], layout, start)
+        if len(cells) == layout.width:
+            rows.append([start, *(cells[at] for at in places)])
+        elif "".join(cells).strip():
+            count = f"there {'is 1 cell' if len(cells) == 1 else f'are {len(cells)} cells'}"
+            remedy = "put quotes around a cell that holds the separator; a decimal comma needs `;` between cells"
+            if len(cells) < layout.width:
+                remedy = "complete or remove the row; if it is the last, the file may have been cut off"
+            raise Flaw(start, f"{count}, but the header has {layout.width}", remedy)
+        start = end
+    for row, *cells in rows if text.max() > 127 else ():
+        for name, cell in zip(layout.columns, cells, strict=True):
+            if re.search("[\udc80-\udcff]", str(cell)):
+                remedy = "name the file's encoding with `data.encoding`, such as windows-1252"
+                raise Flaw(row, f"`{name}` has bytes that are not {layout.encoding}", remedy)
+    schema = {ROW: pl.UInt32()} | dict.fromkeys(layout.columns, pl.String())
+    return Block(pl.DataFrame(rows, schema, orient="row"), len(lines))
+
+
+def _check_quotes(lines: list[str], layout: Layout, start: int) -> None:
+    """Two stray quotes make one cell of all the rows between them."""
+    try:
+        list(csv.reader(lines, delimiter=layout.separator, skipinitialspace=True, strict=True))
+    except csv.Error:
+        remedy = 'close it, and write a quote inside a cell as ""'
+        raise Flaw(start, f"a quote opens a cell that runs over {len(lines):,} lines", remedy) from None
