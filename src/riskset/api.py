@@ -18,9 +18,11 @@ from riskset.designs import design_of
 from riskset.designs.result import Result
 from riskset.designs.stages import Built
 from riskset.errors import FitError, InputError, suggest
+from riskset.estimators.bootstrap import Bootstrap
 from riskset.estimators.output import Output
 from riskset.report.folder import Folder
-from riskset.report.outputs import write_audit, write_results
+from riskset.report.journal import Journal
+from riskset.report.outputs import manifest_of, write_audit, write_results
 from riskset.results import Table
 from riskset.spec.load import read_study
 from riskset.spec.study import Study
@@ -89,12 +91,17 @@ def fit(
         built, output = run.build(names, fail_on)
         try:
             fitted = built.fit(names, diagnose=report)
+            journal = run.journal(names)
+            found = Bootstrap(run.study, built.sample, fitted.refit, fitted.batch, journal).apply(names, fitted.output)
         except FitError:
             run.record(output.audit)
             raise
-        output += fitted.output + Output(audit=audit_clusters(run.study, built.sample.clusters))
+        output += found + Output(audit=audit_clusters(run.study, built.sample.clusters))
         run.require(output.audit, fail_on)
-        return run.finish("fit", Result(run.study, output, fitted.rows), report)
+        result = run.finish("fit", Result(run.study, output, fitted.rows), report)
+        if journal:
+            journal.clear()
+        return result
 
 
 def trace(study: StudyLike, subject: object, data: object = None, **resources: Unpack[Resources]) -> list[Table]:
@@ -133,6 +140,11 @@ class _Run:
             self.record(found)
             raise
         return built, Output(audit=found) + built.describe()
+
+    def journal(self, names: Sequence[str]) -> Journal | None:
+        if not self.folder or not any(self.study.analyses[name].bootstrap for name in names):
+            return None
+        return Journal(self.folder.path, [manifest_of("fit", self.study, resolve(self.study, self.data)), names])
 
     def require(self, found: Audit, fail_on: FailOn) -> None:
         if found.at_least(fail_on):

@@ -33,6 +33,8 @@ class Fitted:
     output: Output
     rows: Rows
     refit: Refit
+    batch: int = 8
+    """How many resamples `refit` should be given at once."""
 
 
 class Built(Protocol):

@@ -14,7 +14,7 @@ from riskset.models.basis import STRIDE, Basis
 from riskset.models.matrix import Matrix
 from riskset.numerics import newton
 from riskset.numerics.arrays import Array, add_runs, ratio
-from riskset.numerics.families import Family, Likelihood, Logit
+from riskset.numerics.families import Family, Likelihood, Logit, logit
 
 
 @dataclass(frozen=True)
@@ -160,10 +160,21 @@ class Fit:
 
     def scores(self, matrix: Matrix, response: Response, units: Units) -> Array:
         """Each cluster's score in theta, (parameters, clusters)."""
-        total = np.zeros((self.regression.remaining.shape[1], len(units.cluster)))
+        return units.by_cluster(self.subject_scores(matrix, response, len(units.cluster)) * units.sampling)
+
+    def subject_scores(self, matrix: Matrix, response: Response, subjects: int) -> Array:
+        """(parameters, subjects), before the subjects' weights."""
+        total = np.zeros((self.regression.remaining.shape[1], subjects))
         for block in self.regression.blocks(self.theta, matrix, response, None):
             add_runs(total, self.regression.terms(block), response.subject[block.rows])
-        return self.regression.remaining @ units.by_cluster(total * units.sampling)
+        return self.regression.remaining @ total
+
+    def probabilities(self, matrix: Matrix, response: Response) -> Array:
+        """Of each row's response, (batch, rows)."""
+        found = np.empty((len(self.theta), matrix.size))
+        for block in self.regression.blocks(self.theta, matrix, replace(response, weight=None), None):
+            found[:, block.rows] = block.likelihood.probability()
+        return found
 
 
 @dataclass(frozen=True)
@@ -178,33 +189,28 @@ class Problem:
     """How many problems the batch holds."""
 
     def solve(self, near: Fit | None = None) -> Fit:
-        """`near` is the fit to the original sample, if this is a batch of its resamples."""
-        basis, weight = self.regression.basis, self._weight
-        start = np.zeros((self.size, self.regression.predictors * basis.width))
+        """`near` is a fit to start from, such as that of the original sample for its resamples."""
+        basis, members = self.regression.basis, np.flatnonzero(self._weight > 0)
         if near is None and basis.is_large:
-            near = self._thinned()._newton(start, np.arange(self.size), 1e-3, passes=15)
-        pending, tolerance = np.flatnonzero(weight > 0), newton.TOLERANCE
-        fit = Fit(self.regression, start * np.nan, weight * np.nan, np.zeros(start.shape + start.shape[1:]), weight)
-        if near is not None and np.isfinite(near.theta).all() and not near.flat.any():
-            start = start + near.theta
-            if basis.is_large and len(pending) == self.size:
-                # Quasi-Newton passes cost a third as much. The original sample still needs its exact information.
-                reach, tolerance = 3e-5 if self.sample.original else 2e-6, 2e-6
-                start, arrived = newton.approach(self._gradient, start, near.information, reach, passes=10)
-                if not self.sample.original:
-                    fit.theta[arrived], fit.information[arrived] = start[arrived], near.information[0]
-                    pending = np.flatnonzero(~arrived)
-        found = self._newton(start[pending], pending, tolerance)
-        fit.theta[pending], fit.log_likelihood[pending] = found.theta, found.log_likelihood
-        fit.information[pending] = found.information
-        if self.sample.original and np.isnan(fit.theta).any():
-            remedy = "simplify its formula, or look for extreme values and weights"
-            raise FitError.of(f"{basis.owner} did not converge", remedy, basis.coding.formula.root.location)
-        return fit
+            thinned = self._thinned()
+            near = thinned._newton(thinned._start(), np.arange(self.size), 1e-3, passes=15)
+        if near is None or np.isnan(near.theta).any() or near.flat.any():
+            return self._finish(self._start(), members, newton.TOLERANCE)
+        start = np.broadcast_to(near.theta, (self.size, near.theta.shape[1])).copy()
+        if not basis.is_large or len(members) < self.size:
+            return self._finish(start, members, newton.TOLERANCE)
+        # Quasi-Newton passes cost a third as much, and leave one exact pass to give the information.
+        return self._finish(newton.approach(self._gradient, start, near.information, 3e-5, passes=10)[0], members, 2e-6)
 
-    def resolve(self, fit: Fit, sample: Sample, responses: Parts[Response] | None = None) -> Fit:
-        """The fit to a batch of resamples, whose responses may have weights of their own."""
-        return replace(self, responses=responses or self.responses, sample=sample, size=sample.size).solve(fit)
+    def complete(self, theta: Array, near: Fit, weight: Array) -> Fit:
+        """The batch's fit, given the members of `theta` that are known, whose information is taken from `near`."""
+        unknown = np.asarray(np.isnan(theta).any(axis=1))
+        if not unknown.any():
+            return Fit(self.regression, theta, weight * np.nan, near.information, weight)
+        start = self._start() if near.flat.any() else np.broadcast_to(near.theta, theta.shape)
+        fit = self._finish(start, np.flatnonzero(unknown & (weight > 0)), newton.TOLERANCE)
+        fit.theta[~unknown], fit.information[~unknown] = theta[~unknown], near.information[0]
+        return fit
 
     def covariance(self, fit: Fit, sandwich: bool) -> Array:
         """Of theta, from the expected information."""
@@ -227,17 +233,33 @@ class Problem:
 
     @cached_property
     def _weight(self) -> Array:
-        def total(response: Response, units: Units) -> Array:
-            weights = np.zeros((1 if response.weight is None else len(response.weight), len(units.cluster)))
-            if response.weight is None:
-                weights += np.diff(
-                    np.searchsorted(response.subject, np.arange(len(units.cluster) + 1, dtype=response.subject.dtype))
-                )
-            else:
-                add_runs(weights, response.weight, response.subject)
-            return np.asarray((weights * units.weights).sum(axis=1))
+        return np.broadcast_to(self.responses.total(partial(_weighted_sum, False), self.sample.units), self.size)
 
-        return np.broadcast_to(self.responses.total(total, self.sample.units), self.size)
+    def _start(self) -> Array:
+        """The logistic model with its intercept alone, which saves several steps if the response is rare."""
+        basis = self.regression.basis
+        start = np.zeros((self.size, self.regression.predictors * basis.width))
+        if self.regression.family is Logit and basis.coding.formula.intercept:
+            mean = ratio(self.responses.total(partial(_weighted_sum, True), self.sample.units), self._weight, 0.5)
+            start[:, 0] = logit(np.clip(mean, 1e-6, 1 - 1e-6)) / basis.transform[0, 0]
+        return start
+
+    def _finish(self, start: Array, members: Array, tolerance: float) -> Fit:
+        """Members that are not listed have no rows."""
+        found, basis = self._newton(start[members], members, tolerance), self.regression.basis
+        information = np.zeros(start.shape + start.shape[1:])
+        fit = Fit(self.regression, start * np.nan, self._weight * np.nan, information, self._weight)
+        fit.theta[members], fit.log_likelihood[members] = found.theta, found.log_likelihood
+        information[members] = found.information
+        if self.sample.original and np.isnan(fit.theta).any():
+            remedy = "simplify its formula, or look for extreme values and weights"
+            raise FitError.of(f"{basis.owner} did not converge", remedy, basis.coding.formula.root.location)
+        if self.sample.original or not len(flat := members[found.flat.any(axis=(1, 2))]):
+            return fit
+        # At theta = 0 nothing is separated, so what is still flat has no rows.
+        vanished, mixture = np.zeros(start.shape), np.cos(np.arange(start.shape[1]) ** 2)
+        vanished[flat] = newton.invert(self._means(vanished[flat], flat, True)[2])[1] @ mixture
+        return replace(fit, vanished=vanished)
 
     def _thinned(self) -> "Problem":
         matrices = self.matrices.derive(lambda matrix: matrix.thinned(STRIDE))
@@ -257,6 +279,16 @@ class Problem:
         to, share = self.regression.remaining, ratio(1, self._weight[members])
         information = to @ information @ to.T * share[:, None, None] if exact else information
         return value * share, gradient @ to.T * share[:, None], information
+
+
+def _weighted_sum(of_y: bool, response: Response, units: Units) -> Array:
+    values = response.y if of_y else response.weight
+    values = values * response.weight if of_y and response.weight is not None else values
+    edges = np.searchsorted(response.subject, np.arange(len(units.cluster) + 1, dtype=response.subject.dtype))
+    sums = np.zeros((1 if values is None else len(values), len(units.cluster))) + np.diff(edges)
+    if values is not None and (some := sums[0] > 0).any():
+        sums[:, some] = np.add.reduceat(values, edges[:-1][some], axis=1, dtype=float)
+    return np.asarray((sums * units.weights).sum(axis=1))
 
 
 def _sums(

@@ -35,8 +35,10 @@ Family = type[Likelihood]
 
 
 def expit(eta: Array) -> Array:
-    p: Array = np.negative(eta, dtype=float)
-    np.exp(np.minimum(p, _MAX_EXPONENT, out=p), out=p)
+    """Single precision stays single."""
+    p: Array = np.negative(eta, dtype=np.result_type(eta, np.float32))
+    with np.errstate(over="ignore"):
+        np.exp(p, out=p)
     p += 1
     return np.reciprocal(p, out=p)
 
@@ -50,16 +52,24 @@ class Logit(Likelihood):
     """P(y = 1) = 1 / (1 + exp(-eta)). With y anywhere in [0, 1] this is the quasi-binomial likelihood."""
 
     def __init__(self, eta: Array, y: Array) -> None:
-        self.eta, self.y, self.p = eta, y[:, None], expit(eta)
+        self.eta, self.y = eta, y[:, None]
+        self._p: Array | None = None
+
+    @property
+    def p(self) -> Array:
+        # Before Python 3.12, cached_property would make all threads wait for one lock.
+        if self._p is None:
+            self._p = expit(self.eta)
+        return self._p
 
     def log_probability(self) -> Array:
         # log(1 - p) = log(p) - eta, which stays accurate where p rounds to 1.
-        value: Array = np.log(self.p)
+        value: Array = np.log(np.maximum(self.p, np.exp(-_MAX_EXPONENT)))
         value += (self.y - 1.0) * np.maximum(self.eta, -_MAX_EXPONENT)
         return value[:, 0]
 
     def probability(self) -> Array:
-        return np.asarray(np.abs(self.p + (self.y - 1))[:, 0])
+        return expit(self.eta * (2 * self.y - 1))[:, 0]
 
     def score(self) -> Array:
         return self.y - self.p

@@ -32,7 +32,7 @@ def write_results(
 ) -> None:
     """Everything but the audit's own files. The manifest comes last, and only if the run passed."""
     with ThreadPoolExecutor(1) as pool:
-        manifest = pool.submit(_manifest, command, result.study, source)
+        manifest = pool.submit(manifest_of, command, result.study, source)
         if result.built:
             _write_rows(folder, result.built)
             write_csv(folder, "estimates.csv", result.estimates)
@@ -76,7 +76,7 @@ def _write_rows(folder: Folder, rows: Rows) -> None:
             path.write_bytes(content)
 
 
-def _manifest(command: str, study: Study, source: Source | None) -> dict[str, object]:
+def manifest_of(command: str, study: Study, source: Source | None) -> dict[str, object]:
     seeds = {str(name): each.bootstrap.seed for name, each in study.analyses.items() if each.bootstrap}
     return {
         "format": FORMAT,

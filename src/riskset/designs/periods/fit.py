@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from importlib import import_module
 
+import numpy as np
 import polars as pl
 
 from riskset import progress
@@ -16,6 +17,8 @@ from riskset.estimators.periods.method import Estimated, Method, Weighted
 from riskset.estimators.periods.observed import natural_course
 from riskset.estimators.periods.probabilities import fit_probabilities
 from riskset.estimators.periods.support import describe_weights
+
+_BATCH_CELLS = 12 << 20
 
 
 def fit_cohort(cohort: Cohort, names: Sequence[str], diagnose: bool) -> Fitted:
@@ -41,4 +44,9 @@ def fit_cohort(cohort: Cohort, names: Sequence[str], diagnose: bool) -> Fitted:
         return [row.filter(~pl.lit(pl.Series(batch.probabilities.failed)).gather("replicate")) for row in rows]
 
     shares = [cohort.rows, probabilities.chances, weighted.outcome.copies, weighted.outcome.values]
-    return Fitted(output, Rows(NAME, shares, partial(fitted_rows, study)), refit)
+    return Fitted(output, Rows(NAME, shares, partial(fitted_rows, study)), refit, _batch(cohort))
+
+
+def _batch(cohort: Cohort) -> int:
+    """Each resample needs a few numbers for every row, and a batch shares the cost of reading the rows."""
+    return int(np.clip(_BATCH_CELLS // cohort.counts["open", ""].sum(), 2, 64))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
@@ -19,6 +19,7 @@ from riskset.language.layout import SUBJECT
 from riskset.models.basis import Basis
 from riskset.models.matrix import Inputs, Matrix
 from riskset.models.regression import Fit, Problem, Regression, Response
+from riskset.models.resamples import Resampler
 from riskset.numerics.arrays import Array, add_runs, still_to_come
 from riskset.spec.periods.study import REGIME
 
@@ -56,7 +57,11 @@ class Hazard:
         responses = self.problem.responses.derive(
             lambda response, values: replace(response, weight=values), weights.values
         )
-        return self.problem.resolve(self.fit, sample, responses)
+        return self._resampler.refit(sample, responses)
+
+    @cached_property
+    def _resampler(self) -> Resampler:
+        return Resampler(self.problem, self.fit)
 
 
 def hazard_inputs(weighting: Weighting, formula: Formula, frame: pl.DataFrame, copies: Copies) -> Inputs:

@@ -8,6 +8,7 @@ from riskset.estimators.output import Output
 from riskset.estimators.periods.curves import Curves, incidence
 from riskset.estimators.periods.ipw import weighted_sums
 from riskset.estimators.periods.probabilities import Chances, Probabilities
+from riskset.estimators.periods.rows import picked
 from riskset.estimators.periods.weights import Weighting, running_weights
 from riskset.numerics.arrays import Array, ratio
 from riskset.results import stacked
@@ -28,7 +29,7 @@ def natural_course(probabilities: Probabilities) -> Output:
         for weighting in (Weighting(study, column, since=periods[0]) for column in study.endpoints):
             copies = weighting.copies(frame)
             weights = running_weights(study, frame, chances, study.place(weighting.column), False, exempt=True)
-            found.append(weighted_sums(weighting, grid.size, frame, copies, weights[:, copies.rows], units))
+            found.append(weighted_sums(weighting, grid.size, frame, copies, picked(weights, copies.rows), units))
         return np.stack(found, axis=-2)[..., periods]
 
     if not len(periods):

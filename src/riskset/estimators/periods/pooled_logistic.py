@@ -23,9 +23,10 @@ from riskset.estimators.periods.method import Estimated, Weighted
 from riskset.estimators.periods.stacked import corrections
 from riskset.estimators.periods.standardise import Patterns, Standard
 from riskset.estimators.periods.support import describe_support
-from riskset.estimators.periods.weights import Weighting, Weights, weigh_endpoints
+from riskset.estimators.periods.weights import Copies, Weighting, Weights, weigh_endpoints
 from riskset.models.coding import INTERCEPT
-from riskset.models.regression import Fit
+from riskset.models.matrix import Matrix
+from riskset.models.regression import Fit, Response
 from riskset.numerics.arrays import Array, ratio
 from riskset.results import estimates
 from riskset.spec.periods.analyses import PooledLogistic
@@ -82,7 +83,7 @@ def _periods(cohort: Cohort, name: str) -> Array:
     if study.analyses[name].given("times") and asked[-1] > last:
         message = f"nobody is at risk after `{study.timing.index}` {cohort.grid.times[last]}"
         raise FitError.of(message, "ask for earlier times", study.locate("analyses", name, "times"))
-    return asked[asked <= last]
+    return np.extract(asked <= last, asked)
 
 
 def _influence(weighted: Weighted, hazards: Sequence[Hazard], stacked: bool, stabilised: bool) -> Parts[Array]:
@@ -92,7 +93,9 @@ def _influence(weighted: Weighted, hazards: Sequence[Hazard], stacked: bool, sta
     shares = units.derive(lambda _, *values: list(zip(*[iter(values)] * 3, strict=True)), *flat)
     ends = np.cumsum([fit.theta.shape[1] for _, fit in models])
 
-    def influence(subjects: Units, pieces: Sequence[tuple[object, ...]], correction: Array | None = None) -> Array:
+    def influence(
+        subjects: Units, pieces: Sequence[tuple[Copies, Matrix, Response]], correction: Array | None = None
+    ) -> Array:
         extras = [0.0] * len(models) if correction is None else np.split(correction, ends[:-1])
         triples = zip(models, pieces, extras, strict=True)
         return np.concatenate(
@@ -137,7 +140,8 @@ def _standardised(
     curves_of: "partial[Curves]",
 ) -> tuple[Curves, Array]:
     size, units = cohort.sample.subjects, cohort.sample.units
-    risks, (total, slopes) = patterns.derive_and_total(partial(standard.linearised, fits), units)
+    risks, sums = patterns.derive_and_total(partial(standard.linearised, fits), units)
+    total, slopes = sums
     curves = curves_of(total / size)
     by_parameter = curves.changes(slopes / size).T
 

@@ -1,8 +1,9 @@
 """Treatment and censoring models, each on its own risk set, and the probability that they give to what was observed."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -16,11 +17,12 @@ from riskset.errors import listing
 from riskset.estimators.output import Output, Remarks
 from riskset.estimators.periods.rows import Rows, cells, inputs_of, numbered, rows_where
 from riskset.language.formula import MAX_COLUMNS, Formula
-from riskset.language.layout import DECIDES, SUBJECT
+from riskset.language.layout import DECIDES, INDEX, SUBJECT
 from riskset.language.values import show
 from riskset.models.basis import Basis
 from riskset.models.matrix import Matrix
 from riskset.models.regression import Fit, Problem, Regression, Response
+from riskset.models.resamples import Resampler
 from riskset.numerics.arrays import Array
 from riskset.numerics.families import LINKS, Multinomial
 from riskset.results import estimates
@@ -34,9 +36,6 @@ Piece = tuple[Rows, Matrix, Response]
 _Key = tuple[int | None, object]
 """A stratum's period and `by` value."""
 
-_LEAST = 1e-30
-"""A resample can rule out what happened to someone whom it leaves out, whose weight must stay finite all the same."""
-
 
 @dataclass(frozen=True)
 class Stratum:
@@ -48,6 +47,10 @@ class Stratum:
     problem: Problem
     fit: Fit
 
+    @cached_property
+    def resampler(self) -> Resampler:
+        return Resampler(self.problem, self.fit)
+
 
 @dataclass(frozen=True)
 class Probabilities:
@@ -56,6 +59,8 @@ class Probabilities:
     cohort: Cohort
     sample: Sample
     strata: Sequence[Stratum]
+    """Always the fits to the original sample."""
+    chances: Parts[Chances]
     failed: Array
     """The resamples in which a model did not converge."""
 
@@ -65,23 +70,17 @@ class Probabilities:
         shares = [parts for each in self.strata for parts in (each.rows, each.problem.matrices, each.problem.responses)]
         return self.cohort.rows.derive(lambda _, *flat: tuple(zip(*[iter(flat)] * 3, strict=True)), *shares)
 
-    @cached_property
-    def chances(self) -> Parts[Chances]:
-        fits = [((each.column, each.numerator), each.fit.regression, each.fit.theta) for each in self.strata]
-        return self.cohort.rows.derive(partial(_chances, fits), self.pieces)
-
     def resampled(self, sample: Sample, models: bool, numerators: bool) -> "Probabilities":
         """Fitted again, leaving out what is not needed."""
-        strata, failed = [], np.zeros(sample.size, bool)
-        for stratum in (each for each in self.strata if (numerators if each.numerator else models)):
-            fit = stratum.problem.resolve(stratum.fit, sample)
-            lost = np.isnan(fit.theta).any(axis=1)
+        strata = [each for each in self.strata if (numerators if each.numerator else models)]
+        found, failed = [], np.zeros(sample.size, bool)
+        for stratum in strata:
+            fit = stratum.resampler.refit(sample)
+            lost = np.isnan(fit.theta).any(axis=1, keepdims=True)
             # A stratum that a resample leaves empty needs no fit.
-            failed |= lost & (fit.weight > 0)
-            strata.append(
-                replace(stratum, fit=replace(fit, theta=np.where(lost[:, None], stratum.fit.theta, fit.theta)))
-            )
-        return Probabilities(self.cohort, sample, strata, failed)
+            failed |= np.ravel(lost) & (fit.weight > 0)
+            found.append(stratum.resampler.probabilities(np.where(lost, stratum.fit.theta, fit.theta)))
+        return Probabilities(self.cohort, sample, strata, _chances(self.cohort, strata, found), failed)
 
 
 def fit_probabilities(cohort: Cohort) -> tuple[Probabilities, Output]:
@@ -99,7 +98,8 @@ def fit_probabilities(cohort: Cohort) -> tuple[Probabilities, Output]:
             if formula:
                 fitted, said = _fit_model(cohort, column, numerator, formula, varied, sum(map(sum, tallies.values())))
                 strata, output = strata + fitted, output + said
-    return Probabilities(cohort, cohort.sample, strata, np.zeros(1, bool)), output
+    found = [each.problem.matrices.derive(each.fit.probabilities, each.problem.responses) for each in strata]
+    return Probabilities(cohort, cohort.sample, strata, _chances(cohort, strata, found), np.zeros(1, bool)), output
 
 
 def _response(study: PeriodStudy, column: str) -> tuple[str, str, Sequence[str]]:
@@ -117,8 +117,8 @@ def _split(study: PeriodStudy, column: str, frame: pl.DataFrame) -> tuple[dict[_
     rows = rows_where(frame, pl.col(risk_set))
     groups: dict[_Key, Rows] = {(None, None): rows}
     if models.by or not models.pooled:
-        keys = {"period": None if models.pooled else PERIOD, "by": models.by and models.by.key}
-        table = frame.with_row_index("row").select("row", **keys)[numbered(rows, frame)]
+        keys = {"period": None if models.pooled else PERIOD, "by": models.by.key if models.by else None}
+        table = frame.select(row=INDEX, **keys)[numbered(rows, frame)]
         split = table.partition_by(*keys, as_dict=True).items()
         groups = {(period, value): each["row"].to_numpy() for (period, value), each in split}
     y = frame[response].cast(pl.Int8, strict=False).fill_null(0).to_numpy()
@@ -182,14 +182,19 @@ def _where(cohort: Cohort, column: str, keys: Sequence[_Key]) -> str:
     return f" where {' and '.join(names)} {'are' if len(names) > 1 else 'is'} {listing(shown)}" if names else ""
 
 
-def _chances(
-    fits: Sequence[tuple[tuple[str, bool], Regression, Array]], frame: pl.DataFrame, pieces: Sequence[Piece]
-) -> Chances:
-    chances: Chances = {}
-    for (key, regression, theta), (rows, matrix, response) in zip(fits, pieces, strict=True):
-        if key not in chances:
-            chances[key] = np.ones((len(theta), frame.height))
-        for block in regression.blocks(theta, matrix, response, None):
-            at = block.rows if isinstance(rows, slice) else rows[block.rows]
-            chances[key][:, at] = np.maximum(block.likelihood.probability(), _LEAST)
-    return chances
+def _chances(cohort: Cohort, strata: Sequence[Stratum], found: Sequence[Parts[Array]]) -> Parts[Chances]:
+    """Each stratum's probabilities, put in their rows."""
+    keys = [(each.column, each.numerator) for each in strata]
+
+    def place(frame: pl.DataFrame, *shares: Any) -> Chances:
+        chances: Chances = {}
+        for key, rows, values in zip(keys, shares, shares[len(keys) :], strict=False):
+            if isinstance(rows, slice):
+                chances[key] = values
+                continue
+            if key not in chances:
+                chances[key] = np.ones((len(values), frame.height), values.dtype)
+            chances[key][:, rows] = values
+        return chances
+
+    return cohort.rows.derive(place, *(each.rows for each in strata), *found)

@@ -159,11 +159,13 @@ class Recursive:
                 message, "ask for earlier `times`", self.cohort.study.locate("analyses", self.name, "times")
             )
         varies, constant = most - least > CONSTANT, np.where(np.isfinite(least) & np.isfinite(most), least, np.nan)
-        fit, matrices = None, fitted
+        matrices: Parts[Matrix | Array] = fitted
+        fit = None
         if varies.any():
             design = design or self._design(stage, fitted)
             fit = _fit(design, responses, fitted, sample, varies)
-            remarks.add(stage.period, design[0], fit.coefficients)
+            if sample.original:
+                remarks.add(stage.period, design[0], fit.coefficients)
         # The stage before needs those who followed through its own period's decision.
         since = min(
             stage.opens,

@@ -23,6 +23,10 @@ def numbered(rows: Rows, frame: pl.DataFrame) -> Array:
     return np.arange(frame.height) if isinstance(rows, slice) else rows
 
 
+def picked(values: Array, rows: Rows) -> Array:
+    return values if isinstance(rows, slice) else values.take(rows, axis=-1)
+
+
 def cells(frame: pl.DataFrame, column: str, rows: Rows) -> Array:
     """The rows must have no empty cell in the column."""
     return (frame[column] if isinstance(rows, slice) else frame[column].gather(rows)).to_numpy()

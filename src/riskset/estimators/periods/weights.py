@@ -11,12 +11,12 @@ from riskset.cohort.sample import Units
 from riskset.data.parts import Parts
 from riskset.data.quantiles import Ranked, quantiles, ranked
 from riskset.estimators.periods.probabilities import Chances, Probabilities
-from riskset.estimators.periods.rows import Rows, cells, numbered, rows_where, subject_starts
+from riskset.estimators.periods.rows import Rows, cells, numbered, picked, rows_where, subject_starts
 from riskset.language.layout import SUBJECT
 from riskset.numerics.arrays import Array, cumulate
 from riskset.spec.periods.study import PeriodStudy
 
-_LARGEST_LOG = 300.0
+_LARGEST_LOG = 70.0
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,8 @@ class Weighting:
         place, found = self.study.place(self.column), None
         for name, numbers in self.alike():
             exempt = frame[free(name)].to_numpy() if name else False
-            weights = running_weights(self.study, frame, chances, place, not self.regimes, exempt)[:, copies.rows]
+            weights = running_weights(self.study, frame, chances, place, not self.regimes, exempt)
+            weights = picked(weights, copies.rows)
             found = weights if found is None else np.where(np.isin(copies.regime, numbers), weights, found)
         assert found is not None
         return found
@@ -72,20 +73,29 @@ def running_weights(
     study: PeriodStudy, frame: pl.DataFrame, chances: Chances, place: int, stabilised: bool, exempt: Array | bool
 ) -> Array:
     """Every row's weight just before a place in its period. Where `exempt`, the treatment's factor is 1."""
-    size = max(map(len, chances.values()), default=1)
-    whole, later = np.ones((size, frame.height)), None
-    for (column, numerator), chance in sorted(chances.items(), key=lambda item: -study.place(item[0][0])):
-        treatment = column == study.treatment.column
-        if (numerator and not stabilised) or (treatment and exempt is True):
-            continue
-        if study.place(column) >= place:
-            later = np.ones(whole.shape) if later is None else later
-        for product in (whole, later) if study.place(column) >= place else (whole,):
-            rows = ~np.asarray(exempt) if treatment and exempt is not False else True
-            (np.multiply if numerator else np.divide)(product, chance, out=product, where=rows)
-    logs = cumulate(np.log(whole, out=whole), subject_starts(frame))
-    weights: Array = np.exp(np.minimum(logs, _LARGEST_LOG, out=logs), out=logs)
-    return weights if later is None else weights / later
+    treatment, starts = study.treatment.column, subject_starts(frame)
+    used = [key for key in chances if (stabilised or not key[1]) and (key[0] != treatment or exempt is not True)]
+    later = [key for key in used if study.place(key[0]) >= place]
+
+    def log_factor(keys: Sequence[tuple[str, bool]], member: int) -> Array:
+        product = np.ones(frame.height, np.result_type(np.float32, *(chances[key] for key in keys)))
+        # A resample can rule out what happened to someone whom it leaves out, whose weight must stay finite.
+        with np.errstate(all="ignore"):
+            for key in keys:
+                chance = chances[key][member]
+                chance = np.where(exempt, 1, chance) if key[0] == treatment and exempt is not False else chance
+                (np.multiply if key[1] else np.divide)(product, chance, out=product)
+            np.log(product, out=product)
+        return product if np.isfinite(product).all() else np.nan_to_num(product, posinf=100, neginf=-100)
+
+    weights = np.empty((max(map(len, chances.values()), default=1), frame.height))
+    for member, logs in enumerate(weights):
+        logs[:] = log_factor(used, member)
+        cumulate(logs, starts)
+        if later:
+            logs -= log_factor(later, member)
+        np.exp(np.minimum(logs, _LARGEST_LOG, out=logs) if logs.max(initial=0) > _LARGEST_LOG else logs, out=logs)
+    return weights
 
 
 @dataclass(frozen=True)

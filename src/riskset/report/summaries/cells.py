@@ -31,11 +31,19 @@ def count(value: float | None) -> str:
 
 
 def with_interval(row: Mapping[str, Any] | None, digits: int = 3) -> str:
-    """A row of the estimates as `estimate (lower, upper)`."""
+    """A row of the estimates as `estimate (lower, upper)`, with enough decimals to tell the three apart."""
     if row is None:
         return ""
-    limits = "" if row["lower"] is None else f" ({number(row['lower'], digits)}, {number(row['upper'], digits)})"
-    return number(row["estimate"], digits) + limits
+    values = row["estimate"], row["lower"], row["upper"]
+    if None in values:
+        return number(values[0], digits)
+    size, width = abs(values[0]) or 1, values[2] - values[1]
+    if not (1e-4 <= max(map(abs, values)) < 1e6 and width < 20 * max(size, 1)):
+        return "{} ({}, {})".format(*(number(value, digits) for value in values))
+    decimals = max(
+        digits - 1 - floor(log10(max(size, width, 0.1))), min(-floor(log10(width)) + 1, 6) if width > 0 else 0, 0
+    )
+    return "{} ({}, {})".format(*(f"{value:z,.{decimals}f}" for value in values))
 
 
 def spread(items: Sequence[Any], most: int) -> list[Any]:

@@ -28,7 +28,7 @@ from riskset.spec.periods.sections import (
     Weights,
     nodes_of,
 )
-from riskset.spec.study import Reading, Role, Study
+from riskset.spec.study import Analysis, Reading, Role, Study
 
 REGIME = "regime"
 """The factor that tells cloned copies apart."""
@@ -96,7 +96,7 @@ class PeriodStudy(Study):
     def otherwise(self) -> Node:
         return self.eligibility.otherwise or constant(self.treatment.values[0])
 
-    def regimes_of(self, analysis: PeriodAnalysis) -> list[str]:
+    def regimes_of(self, analysis: Analysis) -> list[str]:
         return list(analysis.regimes or self.regimes) if isinstance(analysis, RegimeAnalysis) else []
 
     def leaves_free(self, regime: str) -> bool:
