@@ -1,0 +1,1 @@
+"""Risk sets of event histories."""

@@ -1,0 +1,5 @@
+"""`design: event_history`."""
+
+from riskset.spec.histories.study import HistoryStudy
+
+STUDY = HistoryStudy
