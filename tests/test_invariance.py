@@ -1,6 +1,5 @@
 """What should not matter to a person-period estimate does not."""
 
-import numpy as np
 import polars as pl
 import pytest
 from simulate import cohort
@@ -96,4 +95,4 @@ def test_horizons_together_and_apart(tmp_path):
     a, b = (riskset.fit(study(tmp_path, each), TABLE).estimates for each in (both, early))
     risks = pl.col("analysis").is_in(list(both)) & (pl.col("quantity") == "risk") & (pl.col("time") == 1)
     assert_same(a.filter(risks), b.filter(risks))
-    assert np.isfinite(a.filter(risks)["estimate"]).all()
+    assert a.filter(risks)["estimate"].count() == 4

@@ -28,8 +28,7 @@ class Numeric:
     expand: Callable[[Array], Array] | None = None
 
     def encode(self, values: pl.Series, node: Node) -> tuple[Array, Array | None]:
-        numbers = as_days(values) if is_date(values) else as_number(values, node)
-        x = numbers.to_numpy()
+        x = (as_days(values) if is_date(values) else as_number(values, node)).to_numpy()
         if self.expand is None:
             return x[None], None
         if x.dtype.kind in "iu" and len(x) and (span := int(x.max()) - int(x.min())) < len(x):
@@ -45,12 +44,17 @@ class Factor:
     """The reference first."""
 
     def encode(self, values: pl.Series, node: Node) -> tuple[Array, Array | None]:
+        numbers = np.arange(len(self.levels), dtype=np.int16)
+        if values.dtype == pl.Categorical and not values.has_nulls():
+            codes, known = values.to_physical().to_numpy(), self.levels.cast(values.dtype).to_physical().to_numpy()
+            lookup = np.full(max(known.max(), codes.max(initial=0)) + 1, UNSEEN, np.int16)
+            lookup[known] = numbers
+            return lookup.take(codes), numbers
         if is_text(self.levels):
-            codes = values.cast(pl.Categorical if values.dtype == pl.Categorical else pl.String)
-            codes = codes.cast(pl.Enum(self.levels), strict=False).to_physical()
+            found = values.cast(pl.String).cast(pl.Enum(self.levels), strict=False).to_physical()
         else:
-            codes = _plain(values).replace_strict(self.levels, range(len(self.levels)), default=None)
-        return codes.cast(pl.Int16).fill_null(UNSEEN).to_numpy(), np.eye(len(self.levels), dtype=bool)
+            found = _plain(values).replace_strict(self.levels, numbers, default=None)
+        return found.cast(pl.Int16).fill_null(UNSEEN).to_numpy(), numbers
 
 
 Atom = Numeric | Factor

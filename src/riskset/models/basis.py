@@ -81,8 +81,8 @@ class Basis:
         """What takes a block's columns to z. Where no digits are at stake it is left to be applied to the sums."""
         return np.eye(self.width) if self.fragile else self.transform
 
-    def blocks(self, matrix: Matrix, batch: int = 1) -> Iterator[tuple[slice, Array]]:
-        for rows, x in matrix.blocks(batch):
+    def blocks(self, matrix: Matrix, batch: int = 1, dtype: type = np.float64) -> Iterator[tuple[slice, Array]]:
+        for rows, x in matrix.blocks(batch, np.float64 if self.fragile else dtype):
             yield rows, self.transform @ x if self.fragile else x
 
     def whitened(self, matrix: Matrix) -> Array:
@@ -91,7 +91,14 @@ class Basis:
 
     def at(self, inputs: Inputs, purpose: str) -> Matrix:
         """The matrix of other rows, if the fit says anything about them. `purpose` ends "... cannot predict"."""
-        matrix, place = self.coding.matrix(inputs), self.coding.formula.root.location
+        matrix = self.encode(inputs, purpose)
+        for _, x in matrix.blocks() if len(self.dependencies) else ():
+            self.require_dependencies(self.dependencies @ x, purpose)
+        return matrix
+
+    def encode(self, inputs: Inputs, purpose: str) -> Matrix:
+        """The matrix of other rows, none of whose values may be empty, or a level that the fit has not seen."""
+        matrix = self.coding.matrix(inputs)
         for node, atom, feature in zip(self.coding.formula.atoms, self.coding.atoms, matrix.features, strict=True):
             values = feature.values if feature.index is None else feature.values[..., feature.index]
             unknown = values == UNSEEN if isinstance(atom, Factor) else ~np.isfinite(values).all(axis=0)
@@ -100,13 +107,16 @@ class Basis:
                 reason = "is empty" if value is None else f"is `{show(value)}`, as in none of the fitted rows"
                 message = f"{self.owner} cannot predict {purpose}: `{input_of(node).text}` {reason}"
                 raise FitError.of(message, "merge levels, drop the term, or ask for less", node.location)
-        for _, x in matrix.blocks() if len(self.dependencies) else ():
-            slack = 1e-6 * np.abs(self.dependencies) @ (np.abs(x) + self.scales[:, None])
-            if (broken := (np.abs(self.dependencies @ x) > slack).any(axis=1)).any():
-                name = np.array(self.coding.names)[~self.kept][broken.argmax()]
-                message = f"{self.owner} cannot predict {purpose}: the data cannot tell `{name}` from the other terms"
-                raise FitError.of(message, "drop the term, or ask for a prediction that the data support", place)
         return matrix
+
+    def require_dependencies(self, residuals: Array, purpose: str) -> None:
+        """`residuals` are the `dependencies` times the columns of other rows, (dropped columns, ...)."""
+        largest = np.abs(residuals).reshape(len(residuals), -1).max(axis=1, initial=0)
+        if (broken := largest > 1e-6 * np.abs(self.dependencies) @ self.scales).any():
+            name = np.array(self.coding.names)[~self.kept][broken.argmax()]
+            message = f"{self.owner} cannot predict {purpose}: the data cannot tell `{name}` from the other terms"
+            remedy = "drop the term, or ask for a prediction that the data support"
+            raise FitError.of(message, remedy, self.coding.formula.root.location)
 
 
 def _is_large(size: int, width: int) -> bool:

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from itertools import product
 from math import prod
 
+import numpy as np
+
 from riskset.data.parts import Parts
 from riskset.language.formula import MAX_COLUMNS, Formula, input_of, too_wide
 from riskset.models.atoms import Atom, Factor, learn_atom
@@ -36,10 +38,15 @@ class Coding:
         return [atom.names[0] for atom in self.atoms if isinstance(atom, Factor) and len(atom.names) == 1]
 
     def matrix(self, inputs: Inputs) -> Matrix:
+        """An atom whose input is not given counts as 1, so the whole matrix is the product of such partial ones."""
         features = []
         for node, atom in zip(map(input_of, self.formula.atoms), self.atoms, strict=True):
-            values, index = (inputs.own[node], None) if node in inputs.own else (inputs.frame[node.key], inputs.index)
-            features.append(Feature(*atom.encode(values, node), index))
+            if node in inputs.own:
+                features.append(Feature(*atom.encode(inputs.own[node], node)))
+            elif node.key in inputs.frame:
+                features.append(Feature(*atom.encode(inputs.frame[node.key], node), inputs.index))
+            else:
+                features.append(Feature(np.zeros(inputs.size, np.int8), np.ones((len(atom.names), 1))))
         return Matrix(inputs.size, len(self.names), tuple(features), self.terms)
 
 

@@ -38,11 +38,18 @@ class Feature:
 
     values: Array
     table: Array | None = None
+    """A factor's has one dimension, and holds the numbers of its levels."""
     index: Array | None = None
 
     def columns(self, rows: slice, first: int) -> Array:
         values = self.values[..., rows] if self.index is None else self.values.take(self.index[rows], axis=-1)
-        return values if self.table is None else self.table[first:].take(values, axis=1)
+        if self.table is None:
+            return values
+        return (
+            np.asarray(values == self.table[first:, None])
+            if self.table.ndim == 1
+            else self.table[first:].take(values, axis=1)
+        )
 
     def thinned(self, stride: int) -> "Feature":
         values = self.values[..., ::stride] if self.index is None else self.values[..., self.index[::stride]]
@@ -60,10 +67,10 @@ class Matrix:
     features: tuple[Feature, ...]
     terms: tuple[Product, ...]
 
-    def blocks(self, batch: int = 1) -> Iterator[tuple[slice, Array]]:
+    def blocks(self, batch: int = 1, dtype: type = np.float64) -> Iterator[tuple[slice, Array]]:
         """Runs of rows and their (columns, rows) array, which the next block overwrites. `batch` shortens them."""
         length = int(np.clip(BLOCK_CELLS // max(self.width, 4 * batch), 512, 16384))
-        space = np.empty(self.width * min(length, self.size))
+        space = np.empty(self.width * min(length, self.size), dtype)
         for start in range(0, self.size, length):
             rows = slice(start, min(start + length, self.size))
             yield (
@@ -85,7 +92,7 @@ class Matrix:
             product, *others = [self.features[number].columns(rows, first) for number, first in term] or [np.ones(1)]
             for other in others:
                 # As in R, the first variable's columns vary fastest.
-                pairs = np.multiply(other[:, None], product, dtype=float)
+                pairs = np.multiply(other[:, None], product, dtype=out.dtype)
                 product = pairs.reshape(len(other) * len(product), out.shape[1])
             out[at : at + len(product)] = product
             at += len(product)

@@ -51,6 +51,8 @@ class Regression:
     basis: Basis
     family: Family = Logit
     predictors: int = 1
+    dtype: type = np.float64
+    """Single precision serves the first steps towards a logistic fit."""
 
     @cached_property
     def remaining(self) -> Array:
@@ -59,8 +61,8 @@ class Regression:
     def linear(self, theta: Array, matrix: Matrix) -> Iterator[tuple[slice, Array, Array]]:
         """Each block's rows, columns and linear predictors."""
         beta = (theta @ self.remaining).reshape(len(theta) * self.predictors, self.basis.remaining.shape[1])
-        for rows, x in self.basis.blocks(matrix, len(beta)):
-            yield rows, x, (beta @ x).reshape(len(theta), self.predictors, x.shape[1])
+        for rows, x in self.basis.blocks(matrix, len(beta), self.dtype):
+            yield rows, x, (beta.astype(x.dtype, copy=False) @ x).reshape(len(theta), self.predictors, x.shape[1])
 
     def predict(self, theta: Array, matrix: Matrix) -> Array:
         """The linear predictors, (batch, predictors, rows)."""
@@ -84,7 +86,8 @@ class Regression:
                 weight = (
                     chosen(response.weight[:, rows]) if weight is None else weight * chosen(response.weight[:, rows])
                 )
-            yield Block(rows, x, self.family(eta, chosen(response.y[:, rows])), weight)
+            weight = None if weight is None else weight.astype(x.dtype, copy=False)
+            yield Block(rows, x, self.family(eta, chosen(response.y[:, rows]).astype(x.dtype, copy=False)), weight)
 
     def gradient(self, block: Block) -> Array:
         score = block.weighted(block.likelihood.score())
@@ -190,17 +193,23 @@ class Problem:
 
     def solve(self, near: Fit | None = None) -> Fit:
         """`near` is a fit to start from, such as that of the original sample for its resamples."""
-        basis, members = self.regression.basis, np.flatnonzero(self._weight > 0)
-        if near is None and basis.is_large:
-            thinned = self._thinned()
-            near = thinned._newton(thinned._start(), np.arange(self.size), 1e-3, passes=15)
+        members, everyone = np.flatnonzero(self._weight > 0), np.arange(self.size)
+        thinned = self._thinned() if self.regression.basis.is_large and len(members) == self.size else None
+        if thinned and near is None:
+            near = thinned._newton(thinned._start(), everyone, 1e-2, passes=15)
         if near is None or np.isnan(near.theta).any() or near.flat.any():
             return self._finish(self._start(), members, newton.TOLERANCE)
-        start = np.broadcast_to(near.theta, (self.size, near.theta.shape[1])).copy()
-        if not basis.is_large or len(members) < self.size:
-            return self._finish(start, members, newton.TOLERANCE)
-        # Quasi-Newton passes cost a third as much, and leave one exact pass to give the information.
-        return self._finish(newton.approach(self._gradient, start, near.information, 3e-5, passes=10)[0], members, 2e-6)
+        theta = np.broadcast_to(near.theta, (self.size, near.theta.shape[1]))
+        if not thinned:
+            return self._finish(theta, members, newton.TOLERANCE)
+        # Steps on all rows' score and some rows' information cost a fifth as much as the one exact pass that follows.
+        single = self.regression.family is Logit
+        rough = replace(self, regression=replace(self.regression, dtype=np.float32 if single else np.float64))
+        gradient = partial(rough._gradient, self._weight)
+        theta = newton.approach(gradient, theta, near.information, 0, passes=1)[0]
+        if not newton.invert(information := thinned._means(theta, everyone)[2])[1].any():
+            theta = newton.approach(gradient, theta, information, 1e-5, passes=10)[0]
+        return self._finish(theta, members, 1e-6)
 
     def complete(self, theta: Array, near: Fit, weight: Array) -> Fit:
         """The batch's fit, given the members of `theta` that are known, whose information is taken from `near`."""
@@ -258,7 +267,7 @@ class Problem:
             return fit
         # At theta = 0 nothing is separated, so what is still flat has no rows.
         vanished, mixture = np.zeros(start.shape), np.cos(np.arange(start.shape[1]) ** 2)
-        vanished[flat] = newton.invert(self._means(vanished[flat], flat, True)[2])[1] @ mixture
+        vanished[flat] = newton.invert(self._means(vanished[flat], flat)[2])[1] @ mixture
         return replace(fit, vanished=vanished)
 
     def _thinned(self) -> "Problem":
@@ -266,19 +275,22 @@ class Problem:
         return replace(self, matrices=matrices, responses=self.responses.derive(lambda each: each.thinned(STRIDE)))
 
     def _newton(self, start: Array, members: Array, tolerance: float, passes: int = 200) -> Fit:
-        found = newton.maximise(lambda theta, at: self._means(theta, members[at], True), start, tolerance, passes)
+        found = newton.maximise(lambda theta, at: self._means(theta, members[at]), start, tolerance, passes)
         theta, weight = np.where(found.converged[:, None], found.x, np.nan), self._weight[members]
         return Fit(self.regression, theta, found.value * weight, found.information, weight)
 
-    def _gradient(self, theta: Array, members: Array) -> Array:
-        return self._means(theta, members, False)[1]
+    def _gradient(self, weight: Array, theta: Array, members: Array) -> Array:
+        gradient = self._total(theta, members, exact=False)[1]
+        return np.asarray(gradient @ self.regression.remaining.T / weight[members, None])
 
-    def _means(self, theta: Array, members: Array, exact: bool) -> tuple[Array, Array, Array]:
-        sums = partial(_sums, self.regression, theta, members, exact, self.sample.uniform)
-        value, gradient, information = self.matrices.total(sums, self.responses, self.sample.units)
+    def _means(self, theta: Array, members: Array) -> tuple[Array, Array, Array]:
+        value, gradient, information = self._total(theta, members, exact=True)
         to, share = self.regression.remaining, ratio(1, self._weight[members])
-        information = to @ information @ to.T * share[:, None, None] if exact else information
-        return value * share, gradient @ to.T * share[:, None], information
+        return value * share, gradient @ to.T * share[:, None], to @ information @ to.T * share[:, None, None]
+
+    def _total(self, theta: Array, members: Array, exact: bool) -> tuple[Array, Array, Array]:
+        sums = partial(_sums, self.regression, theta, members, exact, self.sample.uniform)
+        return self.matrices.total(sums, self.responses, self.sample.units)
 
 
 def _weighted_sum(of_y: bool, response: Response, units: Units) -> Array:

@@ -41,6 +41,24 @@ def incidence_change(hazards: Array, change: Array) -> Array:
     return _accumulated((dh - h * (np.cumsum(relative, axis=-1) - relative)) * reach, hazards.shape[-2])
 
 
+def incidence_slopes(hazards: Array, endpoint: int, shares: Array, columns: Array) -> Array:
+    """How a sum of subjects' incidences changes with each coefficient of one endpoint's logistic hazard.
+
+    `hazards` are (subjects, endpoints, periods). A coefficient's column of the design matrix is the product of
+    `shares` (coefficients, subjects), which also hold the subjects' weights, and `columns` (coefficients, subjects or
+    1, periods). The result is (coefficients, endpoints, periods).
+    """
+    h, own = _in_sequence(hazards), hazards[:, endpoint]
+    jumps = (h * shifted(np.cumprod(1 - h, axis=-1), 1)).reshape(len(h), -1, hazards.shape[1]).mT
+    gains, slopes = jumps[:, endpoint] * (1 - own), np.zeros((len(shares), *hazards.shape[1:]))
+    for slope, share, column in zip(slopes, shares, columns, strict=True):
+        taken = np.cumsum(own * column, axis=-1)
+        slope[endpoint] = share @ (gains * column)
+        slope[: endpoint + 1, 1:] -= np.einsum("p,pet,pt->et", share, jumps[:, : endpoint + 1, 1:], taken[:, :-1])
+        slope[endpoint + 1 :] -= np.einsum("p,pet,pt->et", share, jumps[:, endpoint + 1 :], taken)
+    return np.cumsum(slopes, axis=-1)
+
+
 def drawn(periods: Array, last: int) -> Array:
     """`periods`, and enough others up to `last` to draw a curve."""
     return np.union1d(periods, np.linspace(0, last, min(last + 1, _DRAWN)).round().astype(int))
