@@ -48,12 +48,14 @@ def read_pieces(
     """`columns` and ROW, in pieces of about `rows` rows. In several files, ROW runs on from each to the next."""
     wants = {want.name: want for want in columns.values()}
     found = _survey(tables, columns, runner, rows)
-    plan = judge(found.surveys, wants, data.decimal, any(table.semicolons for table in tables))
+    judged = partial(judge, wants=wants, decimal=data.decimal, semicolons=any(each.semicolons for each in tables))
+    plan = judged(found.surveys)
     if lost := [name for name in wants if plan[name].kind is Kind.TEXT and found.surveys[name].parsed]:
         # These turned out to be text after some of their cells had been read as numbers.
         as_text = {name: replace(x, declared="text") if x.name in lost else x for name, x in columns.items()}
         found.handles.clear()
         found = _survey(tables, as_text, runner, rows)
+        plan = judged(found.surveys)
     return Parts(runner, found.handles).consume(
         partial(_converted, columns, plan), Parts(runner, runner.store(found.first_rows))
     )

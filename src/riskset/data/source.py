@@ -56,7 +56,8 @@ def read_parts(study: Study, source: Source, runner: Runner) -> Parts[pl.DataFra
     data, wants, wide = study.data, wants_of(study), Wide.of(study)
     columns = {
         member: want
-        for name, want in wants.items()
+        # A source column that the study also uses on its own is read as one of its family.
+        for name, want in sorted(wants.items(), key=lambda item: item[0] in data.wide)
         if not (wide and name == wide.index)
         for member in filter(None, data.wide.get(name, [name]))
     }

@@ -64,9 +64,12 @@ def surveyed(values: pl.Series, rows: pl.Series, want: Want, decimal: str | None
         return values.cast(pl.String if want.role is Role.ID else pl.Null), Survey()
     if want.role is Role.ID:
         return _ids(values, rows, want), Survey()
+    if not want.used and (values.dtype.is_nested() or values.dtype in (pl.Binary, pl.Time, pl.Object)):
+        return pl.repeat(None, len(values), dtype=pl.Null, eager=True), Survey()
     values = _plain(values, rows)
-    if values.dtype.is_integer() and 19000101 <= values.min() <= values.max() <= 20991231:  # type: ignore[operator]
-        return values, replace(_of_text(values.cast(pl.String), rows, want), parsed=True)
+    if values.dtype == pl.Int32 and 19000101 <= values.min() <= values.max() <= 20991231:  # type: ignore[operator]
+        if not want.recode and not want.is_text:
+            return values, replace(_of_text(values.cast(pl.String), rows, want), parsed=True)
     if want.recode or want.is_text or (want.missing and is_date(values)):
         values = values if is_text(values) else as_text(values)
     return values, _of_text(values, rows, want) if is_text(values) else _of_values(values, rows, decimal)
@@ -93,7 +96,7 @@ def smallest(values: pl.Series) -> pl.Series:
             if not ((some == some.floor()) & (some.abs() < 2**53)).all():
                 return values
         values = values.cast(pl.Int64)
-    return values.shrink_dtype()
+    return values if values.dtype == pl.Int8 else values.shrink_dtype()
 
 
 def _plain(values: pl.Series, rows: pl.Series) -> pl.Series:

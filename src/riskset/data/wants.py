@@ -4,9 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
+from pydantic import BaseModel
+
 from riskset.errors import InputError, Problem, suggest
+from riskset.language.formula import Formula
 from riskset.language.syntax import Call, Constant, Items, Name, Node, Scalar
 from riskset.language.text import locate
+from riskset.language.values import show
 from riskset.spec.data import EVERY_COLUMN
 from riskset.spec.study import Role, Study
 
@@ -47,11 +51,16 @@ def wants_of(study: Study) -> dict[str, Want]:
     used = {*study.full_scope.columns(*nodes), *study.roles()}
     functions: defaultdict[str, set[str]] = defaultdict(set)
     constants: defaultdict[str, list[Scalar]] = defaultdict(list)
-    for call in study.full_scope.calls([*_COMPARISONS, *_OF_NUMBERS, "factor"], *nodes):
+    atoms = (atom for each in _leaves(study) if isinstance(each, Formula) for atom in each.atoms)
+    for call in study.full_scope.calls([*_COMPARISONS, *_OF_NUMBERS, "factor"], *nodes, *atoms):
         for name in filter(None, (_column_behind(node, study) for node in call.arguments)):
             functions[name].add(call.function)
             constants[name] += _constants(call)
-    listed = set(_texts({key: value for key, value in dict(study.document.content or {}).items() if key != "data"}))
+    listed = {
+        show(each)
+        for each in _leaves([value for key, value in study if key != "data"])
+        if isinstance(each, str | int | float)
+    }
 
     def want(name: str, role: Role) -> Want:
         recode = {str(cell): str(value) for cell, value in data.recode.get(name, {}).items()}
@@ -109,10 +118,14 @@ def _constants(call: Call) -> Iterator[Scalar]:
             yield from [node.value] if isinstance(node, Constant) else node.values
 
 
-def _texts(content: object) -> Iterator[str]:
-    """Every key and value in a part of the study file."""
-    if isinstance(content, dict | list):
-        for item in [*content, *content.values()] if isinstance(content, dict) else content:
-            yield from _texts(item)
+def _leaves(content: object) -> Iterator[object]:
+    """The values in a part of the study, and the names that are keys in it."""
+    if isinstance(content, BaseModel):
+        content = [value for _, value in content]
+    if isinstance(content, Mapping):
+        content = [*content, *content.values()]
+    if isinstance(content, list | tuple):
+        for item in content:
+            yield from _leaves(item)
     else:
-        yield str(content)
+        yield content

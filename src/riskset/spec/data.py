@@ -1,5 +1,6 @@
 """The `data` section: where the data are, and who is who in them."""
 
+from collections import Counter
 from io import BytesIO, TextIOWrapper
 from typing import Annotated, Literal
 
@@ -12,6 +13,12 @@ EVERY_COLUMN = "*"
 
 def _by_column(value: object) -> object:
     return value if isinstance(value, dict) else {EVERY_COLUMN: value}
+
+
+def _filled_in(columns: object) -> object:
+    if columns is None:
+        raise ValueError("is not filled in; list its columns in periods 0, 1, ..., with null where a period has none")
+    return columns
 
 
 class Data(Section):
@@ -29,7 +36,7 @@ class Data(Section):
     """The order in which a cluster takes the decisions of one period."""
     weight: Label | None = None
     """A sampling weight, one positive value per subject."""
-    wide: dict[Label, list[Label | None]] = {}
+    wide: dict[Label, Annotated[list[Label | None], BeforeValidator(_filled_in)]] = {}
     """For one row per subject: each time-varying column's source columns, in periods 0, 1, ..."""
     sheet: Label | None = None
     """The sheet of a workbook. The default is the one that has the study's columns."""
@@ -57,6 +64,9 @@ class Data(Section):
             raise ValueError("has lists of different lengths; write `null` for a period in which a column has no value")
         if empty := [name for name, columns in wide.items() if not any(columns)]:
             raise ValueError(f"names no column for `{empty[0]}`; list its columns in periods 0, 1, ...")
+        sources = Counter(column for columns in wide.values() for column in set(columns) if column)
+        if shared := [column for column, count in sources.items() if count > 1]:
+            raise ValueError(f"has `{shared[0]}` in two lists; keep it in one, and define the other in `variables`")
         return wide
 
     @field_validator("encoding")

@@ -14,8 +14,9 @@ import numpy as np
 
 from riskset.data.formats.lines import Layout, parse, records
 from riskset.data.formats.table import HEADER_ROWS, Block, Piece, Request, Stamped, Table, find_header
-from riskset.data.spellings import PATTERNS, Spelling
+from riskset.data.spellings import MARKERS, PATTERNS, Spelling
 from riskset.errors import InputError
+from riskset.numerics.arrays import Array
 from riskset.spec.data import Data
 from riskset.spec.study import Role
 
@@ -65,7 +66,7 @@ class _File:
             ids = [self.header.index(name) for name, want in request.columns.items() if want.role is Role.ID]
             cuts = self._cuts(size, ids[0] if ids else 0)
             return (partial(_stretch, file, start, end, layout) for start, end in pairwise(cuts))
-        return (partial(parse, np.frombuffer(text, np.uint8), layout, True) for text in self._in_order(size))
+        return (partial(_held, np.frombuffer(text, np.uint8), layout) for text in self._in_order(size))
 
     def _cuts(self, size: int, key: int) -> Iterator[int]:
         """The ends of lines, in the hope that none lies inside quotes. Parsing finds out."""
@@ -108,17 +109,25 @@ class _File:
             plain = all(re.fullmatch(rf"[-+\d{decimal}eE]+", x) or _spelling(x) is Spelling.MARKER for x in cells[name])
             if plain and found and not (want.is_text or want.recode):
                 if found == {Spelling.WHOLE}:
-                    return "whole"
+                    return "digit" if all(len(x) < 2 or x in MARKERS for x in cells[name]) else "whole"
                 if found <= {Spelling.WHOLE, proof, doubt} and (certain or proof in found):
                     return "decimal"
             return "text" if want.role is Role.ID or 2 * len(cells[name]) > len(self.sample) else "factor"
 
         guesses = {name: (at, guess(name)) for name, at in places.items()}
-        return Layout(self.separator, len(self.header), guesses, decimal, certain, self.data.encoding)
+        markers = tuple(marker for marker in MARKERS if any(marker in each for each in cells.values()))
+        return Layout(self.separator, len(self.header), guesses, markers, decimal, certain, self.data.encoding)
 
 
 def _stretch(file: Stamped, start: int, end: int, layout: Layout) -> Block:
-    return parse(np.fromfile(file.checked(), np.uint8, end - start, offset=start), layout, end == file.stamp[0])
+    with file.checked().open("rb") as source:
+        source.seek(start)
+        return parse(source.read(end - start), layout, end == file.stamp[0])
+
+
+def _held(text: Array, layout: Layout) -> Block:
+    """An array, unlike bytes, can wait on disk."""
+    return parse(text.tobytes(), layout, True)
 
 
 def _text(path: Path, data: Data, newline: str | None) -> TextIO:

@@ -20,6 +20,8 @@ Labels = dict[float, str]
 
 
 def open_table(path: Path, data: Data, names: Collection[str]) -> Table:
+    if path.suffix.lower() == ".xpt" and path.stat().st_size % 80:
+        raise ValueError("it does not end with a whole record")
     reader = ScanReadstat(str(path))
     about = reader.metadata
     labels = {

@@ -16,15 +16,14 @@ from pyarrow import csv as arrow
 from riskset.data.formats.table import Block, CutInCell, Flaw
 from riskset.data.spellings import MARKERS
 from riskset.language.layout import ROW
-from riskset.numerics.arrays import Array
 
 _TYPES = {
+    "digit": pa.int8(),
     "whole": pa.int64(),
     "decimal": pa.float64(),
     "factor": pa.dictionary(pa.int32(), pa.string()),
     "text": pa.string(),
 }
-_NEWLINE, _QUOTE = b'\n"'
 csv.field_size_limit(max(csv.field_size_limit(), 1 << 30))
 
 
@@ -34,20 +33,26 @@ class Layout:
     width: int
     columns: Mapping[str, tuple[int, str]]
     """The place and the likely type of each column to read."""
+    markers: tuple[str, ...]
+    """The likely spellings of a missing number."""
     decimal: str
     certain: bool
     """No number can have another decimal mark."""
     encoding: str
 
 
-def parse(text: Array, layout: Layout, whole: bool) -> Block:
-    """`text` is UTF-8 bytes. Unless it is `whole`, it may end inside a cell."""
-    lines = int(np.count_nonzero(text == _NEWLINE) + (text[-1] != _NEWLINE))
-    widened = [{"whole": "decimal"}] if layout.certain else []
-    for change in ({}, *widened, {"whole": "text", "decimal": "text"}):
+def parse(text: bytes, layout: Layout, whole: bool) -> Block:
+    """`text` is UTF-8. Unless it is `whole`, it may end inside a cell."""
+    quoted = b'"' in text
+    # Arrow takes a quote that follows a space for part of the cell.
+    if quoted and any(before.encode() + b' "' in text for before in (layout.separator, " ")):
+        return _by_line(text, layout, whole)
+    wider = {"digit": "whole"} | (dict.fromkeys(["digit", "whole"], "decimal") if layout.certain else {})
+    as_text = dict.fromkeys(["digit", "whole", "decimal"], "text")
+    for change, markers in (({}, layout.markers), (wider, MARKERS), (as_text, ())):
         with suppress(pa.ArrowInvalid):
-            frame = _by_arrow(text, layout, change)
-            if frame.height == lines and not _ends_in_quotes(text):
+            frame = _by_arrow(text, layout, change, markers, quoted)
+            if not quoted or _one_row_a_line(text, frame.height):
                 return Block.of(frame, layout.decimal)
             break
     return _by_line(text, layout, whole)
@@ -59,28 +64,33 @@ def records(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[st
     return ((reader.line_num, cells) for cells in reader)
 
 
-def _by_arrow(text: Array, layout: Layout, change: Mapping[str, str]) -> pl.DataFrame:
+def _by_arrow(
+    text: bytes, layout: Layout, change: Mapping[str, str], markers: Iterable[str], quoted: bool
+) -> pl.DataFrame:
     types = {str(at): _TYPES[change.get(guess, guess)] for at, guess in layout.columns.values()}
+    names = list(map(str, range(layout.width)))
     table = arrow.read_csv(
         pa.py_buffer(text),
-        arrow.ReadOptions(
-            column_names=list(map(str, range(layout.width))), use_threads=False, block_size=len(text) + 1
+        arrow.ReadOptions(column_names=names, use_threads=False, block_size=len(text) + 1),
+        arrow.ParseOptions(
+            delimiter=layout.separator, quote_char=quoted and '"', newlines_in_values=quoted, ignore_empty_lines=False
         ),
-        arrow.ParseOptions(delimiter=layout.separator, newlines_in_values=True, ignore_empty_lines=False),
         arrow.ConvertOptions(
-            include_columns=list(types), column_types=types, null_values=["", *MARKERS], decimal_point=layout.decimal
+            include_columns=list(types), column_types=types, null_values=["", *markers], decimal_point=layout.decimal
         ),
     )
     return pl.DataFrame(table.rename_columns(list(layout.columns)))
 
 
-def _ends_in_quotes(text: Array) -> bool:
-    """Arrow closes a quote at the end of its input, where there may be more of the cell to come."""
-    return bool(text[-65536:].tobytes()[:-1].rpartition(b"\n")[2].count(b'"') + (text[-1] == _QUOTE) & 1)
+def _one_row_a_line(text: bytes, rows: int) -> bool:
+    """Arrow closes a quote that is open at the end of its input."""
+    lines = np.count_nonzero(np.frombuffer(text, np.uint8, len(text) - 1) == ord("\n")) + 1
+    last = text[text.rfind(b"\n", 0, -1) + 1 :]
+    return bool(rows == lines) and last.count(b'"') % 2 == 0
 
 
-def _by_line(text: Array, layout: Layout, whole: bool) -> Block:
-    lines = list(StringIO(text.tobytes().decode(errors="surrogateescape"), newline=""))
+def _by_line(text: bytes, layout: Layout, whole: bool) -> Block:
+    lines = list(StringIO(text.decode(errors="surrogateescape"), newline=""))
     places = [at for at, _ in layout.columns.values()]
     rows: list[list[Any]] = []
     start = 0
@@ -99,7 +109,7 @@ def _by_line(text: Array, layout: Layout, whole: bool) -> Block:
                 remedy = "complete or remove the row; if it is the last, the file may have been cut off"
             raise Flaw(start, f"{count}, but the header has {layout.width}", remedy)
         start = end
-    for row, *cells in rows if text.max() > 127 else ():
+    for row, *cells in rows if not text.isascii() else ():
         for name, cell in zip(layout.columns, cells, strict=True):
             if re.search("[\udc80-\udcff]", str(cell)):
                 remedy = "name the file's encoding with `data.encoding`, such as windows-1252"

@@ -1,0 +1,58 @@
+"""Threads under a cap on memory: parts stay in memory while there is room, and the rest are spilled."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+from riskset.data.mapped import Mapping, copied, spilled
+from riskset.data.memory import resident
+from riskset.data.packing import Packed
+from riskset.data.parts import Threads
+
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class _Spilled:
+    packed: Packed
+    mappings: list[Mapping]
+
+
+class Capped(Threads):
+    """A value is kept in memory if the process then holds less than `room` bytes, and if its inputs were."""
+
+    def __init__(self, jobs: int, task_memory: int, room: int) -> None:
+        super().__init__(jobs, task_memory)
+        self.room = room
+
+    def store(self, values: Iterable[Any]) -> list[Any]:
+        return [self._held(value, []) for value in values]
+
+    def run(self, function: Callable[..., R], handles: Sequence[Sequence[Any]]) -> Iterator[R]:
+        return super().run(partial(_call, function, _detached), handles)
+
+    def keep(self, function: Callable[..., Any], handles: Sequence[Sequence[Any]]) -> list[Any]:
+        return list(super().run(partial(_call, function, self._held), handles))
+
+    def _held(self, value: object, mappings: list[Mapping]) -> object:
+        if isinstance(value, int) or not (mappings or resident() >= self.room):
+            return value
+        packed, homes = spilled(Packed.of(value), mappings)
+        for mapping in homes:
+            mapping.put_away()
+        return _Spilled(packed, homes)
+
+
+def _call(function: Callable[..., Any], finish: Callable[[Any, list[Mapping]], Any], *handles: object) -> Any:
+    mappings = list({mapping for each in handles if isinstance(each, _Spilled) for mapping in each.mappings})
+    try:
+        return finish(function(*(x.packed.value() if isinstance(x, _Spilled) else x for x in handles)), mappings)
+    finally:
+        for mapping in mappings:
+            mapping.put_away()
+
+
+def _detached(result: object, mappings: list[Mapping]) -> Any:
+    """A view of a spilled array would bring its pages back when nothing is there to put them away."""
+    return copied(Packed.of(result)).value() if mappings else result
