@@ -37,24 +37,26 @@ def climb(
     point: Point,
     metric: Array | None = None,
     until: Callable[[Point], bool] = lambda _: False,
-    steps: int = 150,
+    passes: int = 100,
 ) -> tuple[Point, Array, bool]:
     """Damped BFGS, started from `metric` or by a few BHHH steps. Returns the end, its metric and whether it arrived."""
     fresh, metric = (3, point.outer) if metric is None else (0, metric)
-    for number in range(steps if point.finite else 0):
+    share, setbacks = 1.0, 0
+    for _ in range(passes if point.finite else 0):
         step = step_from(point.gradient, metric)
-        if step @ point.gradient < 1e-9 or until(point):
+        if step @ point.gradient < 1e-9:
             return point, metric, True
-        for _ in range(12):
-            new = function(point.x + step)
-            # Quadrature leaves values and gradients slightly at odds. Near the top the gradients are the better guide.
-            if new.finite and new.value > point.value - 0.01 * (step @ (point.gradient + new.gradient) > 0):
-                break
-            step = step / 3
-        else:
+        if share < 1e-4 or setbacks > 8 or until(point):
             break
-        metric = new.outer if number < fresh else _updated(metric, step, point.gradient - new.gradient)
-        point = new
+        step = step * share
+        new = function(point.x + step)
+        # Quadrature leaves values and gradients slightly at odds. Near the top the gradients are the better guide.
+        if new.finite and new.value > point.value - 0.01 * (step @ (point.gradient + new.gradient) > 0):
+            metric = new.outer if fresh > 0 else _updated(metric, step, point.gradient - new.gradient)
+            setbacks += share < 1 and new.value < point.value
+            point, share, fresh = new, 1.0, fresh - 1
+        else:
+            share /= 3
     return point, metric, False
 
 
@@ -68,12 +70,14 @@ def information(function: Function, point: Point) -> Array:
     """Minus the Hessian, by differences of the analytic gradient."""
     moved = point.x + 1e-6 * np.eye(len(point.x))
     slopes = np.array([point.gradient - function(x).gradient for x in moved]) / (moved - point.x).diagonal()[:, None]
-    return np.asarray(slopes + slopes.T) / 2
+    return np.asarray((slopes + slopes.T) / 2)
 
 
-def confirm(function: Function, point: Point) -> tuple[Point, Array, bool]:
+def confirm(
+    function: Function, point: Point, until: Callable[[Point], bool] = lambda _: False
+) -> tuple[Point, Array, bool]:
     """Go on until the true curvature, and not just the metric, shows a maximum. Returns the information there."""
-    for _ in range(6):
+    for _ in range(4):
         matrix = information(function, point)
         if not np.isfinite(matrix).all():
             return point, point.outer, False
@@ -82,7 +86,9 @@ def confirm(function: Function, point: Point) -> tuple[Point, Array, bool]:
         if not saddle and step_from(point.gradient, matrix) @ point.gradient < 1e-6:
             return point, matrix, True
         start = function(point.x + directions[:, 0] * min(0.1, (-curvature[0]) ** -0.5)) if saddle else point
-        point = climb(function, start if start.finite else point, directions * np.abs(curvature) @ directions.T)[0]
+        metric = directions * np.abs(curvature) @ directions.T
+        if until(point := climb(function, start if start.finite else point, metric, until)[0]):
+            break
     return point, matrix, False
 
 

@@ -49,8 +49,18 @@ class _Posterior:
 
 
 def contributions(shape: Shape, theta: Array, panel: Panel, order: int) -> Contributions:
+    if shape.gaussian:
+        return _contributions(shape, theta, panel, order)
+    # Binary outcomes take many nodes, and many subjects have the same ones.
+    distinct, which = panel.distinct
+    found = _contributions(shape, theta, distinct, order)
+    return Contributions(*(each.take(which, axis=-1) for each in vars(found).values()))
+
+
+def _contributions(shape: Shape, theta: Array, panel: Panel, order: int) -> Contributions:
     at = shape.unpack(theta)
-    root, delta = at.roots[..., panel.group], at.delta[panel.arm]
+    # Plain indexing would put the subject first in memory, and slow down every sum that follows.
+    root, delta = at.roots.take(panel.group, axis=-1), at.delta[panel.arm]
     outcome = np.concatenate([combine(at.beta[None], panel.x), np.einsum("atn,abn->btn", panel.z, root)])
     response, shift = np.zeros_like(outcome), combine(at.gamma, panel.w) if shape.shared else np.zeros(1)
     if shape.responds:
@@ -59,7 +69,7 @@ def contributions(shape: Shape, theta: Array, panel: Panel, order: int) -> Contr
     if shape.gaussian:
         value, mean, covariance = _given_gaussian(outcome, panel, at.sigma)
     else:
-        signs = np.concatenate([_outcome_signs(panel), *[panel.sign] * shape.shared])
+        signs = np.concatenate([_outcome_signs(panel), *[_plain_signs(shape, panel)] * shape.shared])
         value, mean, covariance = _mode(np.concatenate([outcome, *[response] * shape.shared], axis=1) * signs)
     zeros = (np.zeros_like(each) for each in (outcome, outcome, value, value))
     found = _Posterior(value, mean, covariance, *zeros)
@@ -79,6 +89,11 @@ def _at(predictor: Array, u: Array) -> Array:
 
 def _outcome_signs(panel: Panel) -> Array:
     return np.asarray((2 * panel.y - 1) * panel.seen)
+
+
+def _plain_signs(shape: Shape, panel: Panel) -> Array:
+    """Of the response factors that need no unseen outcome."""
+    return np.asarray(panel.sign * (panel.seen if shape.selects else shape.responds))
 
 
 def _given_gaussian(outcome: Array, panel: Panel, sigma: float) -> tuple[Array, Array, Array]:
@@ -129,7 +144,7 @@ def _integrate(
     q, n = found.mean.shape
     hides = shape.selects and bool(len(panel.gaps[0]))
     gaps = (slice(None), *panel.gaps) if hides else ()
-    plain = panel.sign * (panel.seen if hides else shape.responds)
+    plain = _plain_signs(shape, panel)
     if shape.responds and not shape.shared:
         log, (miss,) = _logistic((response[0] * plain)[None])
         found.value += log[0] + _padding(plain)
@@ -201,7 +216,7 @@ def _unseen_gaussian(rule: Rule, eta: Array, tau: Array) -> tuple[Array, list[Ar
 
 
 def _unseen_binary(eta: Array, m: Array, delta: Array) -> tuple[Array, list[Array]]:
-    """The mean of expit(eta + delta y) where logit P(y = 1) = m, with the derivatives of its log in eta, delta and m."""
+    """The mean of expit(eta + delta y) where logit P(y = 1) = m, with its log's derivatives in eta, delta and m."""
     one, if_one, if_zero = expit(m), expit(eta + delta), expit(eta)
     mean = one * if_one + (1 - one) * if_zero
     posterior = one * if_one / mean

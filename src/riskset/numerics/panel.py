@@ -45,6 +45,13 @@ class Panel:
         visits = np.argsort(~self.hidden, axis=0, kind="stable")[: self.hidden.sum(axis=0).max(initial=0)]
         return visits, np.arange(len(self.subject))
 
+    @cached_property
+    def distinct(self) -> tuple["Panel", Array]:
+        """One of each set of subjects whose data are the same, and which of those stands for each subject."""
+        data = np.vstack([getattr(self, each.name).reshape(-1, len(self.arm)) for each in fields(self)[1:]]).T.copy()
+        _, first, which = np.unique(data.view(f"V{data[0].nbytes}").ravel(), return_index=True, return_inverse=True)
+        return self.take(first), which
+
     def take(self, subjects: Array) -> "Panel":
         return Panel(*(getattr(self, each.name).take(subjects, axis=-1) for each in fields(self)))
 
@@ -58,7 +65,11 @@ class Panel:
     def blocks(self, by_gaps: bool) -> list["Panel"]:
         """Pieces that stay in cache. Those with few hidden visits need fewer dimensions, so they can be kept apart."""
         kind = np.ceil(np.log(self.hidden.sum(axis=0) * by_gaps * 2 + 1) / np.log(3) - 1e-9)
-        order, length = np.argsort(kind, kind="stable"), max(BLOCK_CELLS // len(self.y), 256)
+        # Like subjects go together, so that a block has few distinct ones.
+        order, length = (
+            np.lexsort([*np.packbits(self.y > 0, axis=0), *np.packbits(self.seen, axis=0), self.arm, kind]),
+            max(BLOCK_CELLS // len(self.y), 256),
+        )
         runs = pairwise([*run_starts(kind[order]), len(order)])
         return [self.take(each) for a, b in runs for each in np.array_split(order[a:b], -((a - b) // length))]
 
@@ -123,7 +134,7 @@ class Shape:
 
     @property
     def size(self) -> int:
-        return self.slices["delta"].stop
+        return int(self.slices["delta"].stop)
 
     def dimensions(self, gaps: int) -> int:
         """How many the integral needs for a subject with so many hidden visits."""

@@ -56,7 +56,9 @@ def integrate(factors: Sequence[Factor], rule: Rule) -> tuple[Array, Array, list
     basis, size = rule.basis, factors[0].predictors[0].shape[-1]
     nodes, width = basis.shape
     squares = (basis[:, :, None] * basis[:, None]).reshape(nodes, -1).T
-    length = max(_CELLS // (nodes * max(each.predictors[0].shape[1] * each.cost for each in factors)), 16)
+    cells = nodes * max(each.predictors[0].shape[1] * each.cost for each in factors)
+    # A run should stay in cache, but a very short one is slow, so it is lengthened as far as memory allows.
+    length = max(_CELLS // cells, min(16, 32 * _CELLS // cells), 1)
     pieces = []
     for start in range(0, size, length):
         run = np.s_[..., start : start + length]

@@ -52,7 +52,7 @@ INFINITE_OUTCOME = Rule(
 SPARSE_GROUPS = Rule(
     "sparse-groups",
     "warning",
-    detects="A level of a baseline factor lacks a treatment arm or, in a response model, has all or none of its subjects missing.",
+    detects="A level of a baseline factor lacks an arm or, in a response model, loses all or none of its subjects.",
     bias="The data hold no comparison within that level, so what is said of it rests on the model alone.",
     remedy="merge levels, or leave the level out with `eligibility.entry`",
     failing="id,site,arm\n1,A,drug\n2,A,placebo\n3,B,drug",
@@ -115,7 +115,7 @@ def outcome_check(study: VisitStudy) -> Check:
 
 def count_groups(values: Evaluator, study: VisitStudy) -> GroupCounts:
     """Numbers other than 0 and 1 count as one level, which marks their column as no factor."""
-    frame, counts = values.frame, {}
+    frame, counts = values.frame, GroupCounts()
     seen = frame[SEEN].to_numpy().reshape(-1, len(study.timing.visits))
     first = frame[VISIT] == 0
     subjects = pl.DataFrame(

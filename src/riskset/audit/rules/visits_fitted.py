@@ -32,7 +32,7 @@ SEVERAL_MAXIMA = Rule(
 UNSETTLED_QUADRATURE = Rule(
     "unsettled-quadrature",
     "warning",
-    detects="The estimates still moved between the two finest quadrature rules.",
+    detects="The estimates still moved by over 0.02 standard errors between the two finest quadrature rules.",
     bias="The estimates carry an error of integration, which their intervals leave out.",
     remedy="use fewer latent effects, or a smaller `response.outcome`",
     failing="response: {formula: arm, outcome: 50}",

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import polars as pl
 
@@ -69,6 +70,6 @@ def level_numbers(frame: pl.DataFrame, study: VisitStudy, node: Node, levels: Le
     return values.replace_strict(levels, range(len(levels)), default=-1, return_dtype=pl.Int8).to_numpy()
 
 
-def _distinct(study: VisitStudy, node: Node, frame: pl.DataFrame) -> set[object]:
+def _distinct(study: VisitStudy, node: Node, frame: pl.DataFrame) -> set[Any]:
     values = Evaluator(frame, study.scope)(node).filter(frame[VISIT] == 0)
     return set(plain_levels(values, node.text).drop_nulls().unique().head(MAX_LEVELS + 1))

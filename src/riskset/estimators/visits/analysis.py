@@ -20,6 +20,7 @@ from riskset.estimators.visits.quantities import Quantity, parameters
 from riskset.estimators.visits.sensitivity import nearest_first, sweep_output
 from riskset.numerics.arrays import Array, ratio
 from riskset.numerics.panel import Panel, Shape
+from riskset.numerics.quadrature import ORDERS
 from riskset.results import Table, estimates, stacked
 from riskset.spec.visits.sections import SharedParameter
 from riskset.spec.visits.sweep import EVERY_LEVEL, Setting, ignorable, is_sweep, settings, table_name
@@ -129,9 +130,8 @@ def fit_analysis(cohort: Cohort, name: str) -> FittedAnalysis:
     joint = isinstance(analysis, SharedParameter)
     deltas = {each.name: _delta(cohort, name, each) for each in settings(study, name)} if joint else {}
 
-    def maximum(label: str, shape: Shape, starts: list[Array], order: int | None = None) -> Maximum:
-        likelihood = Likelihood(shape, model.panels, cohort.sample)
-        best = likelihood.maximise(starts, order) if order else likelihood.maximise(starts)
+    def maximum(label: str, shape: Shape, starts: list[Array], order: int) -> Maximum:
+        best = Likelihood(shape, model.panels, cohort.sample).maximise(starts, order)
         if not best.converged:
             message = f"the likelihood of `{label}` has no maximum: it keeps rising as some parameters run off"
             remedy = (
@@ -144,7 +144,8 @@ def fit_analysis(cohort: Cohort, name: str) -> FittedAnalysis:
     with progress.step(f"Fitting {name}", 1 + len(deltas)) as advance:
         model = model_of(cohort, name)
         means = Means.of(cohort, model.columns, None if joint else dropouts.shares(cohort.sample)[0])
-        alone = maximum(ignorable(name) if joint else name, model.ignorable, [_first_start(model)])
+        order = ORDERS[0] if model.ignorable.gaussian else ORDERS[1]
+        alone = maximum(ignorable(name) if joint else name, model.ignorable, [_first_start(model)], order)
         if not isinstance(analysis, SharedParameter):
             return FittedAnalysis(cohort, name, model, means, dropouts, {name: alone}, name)
         found: dict[str, Maximum] = {}

@@ -60,7 +60,8 @@ class Columns:
         owner, subjects = f"`latent.mean` of `{name}`", pl.col(VISIT) == 0
         shifts = learn(cohort, owner, replace(mean, intercept=True), subjects) if mean else None
         groups = find_levels(cohort.rows, study, by) if by else []
-        draft = cls(study, name, outcome, effects, shifts, groups, *[np.zeros(0)] * 4, 1.0)
+        unknown = np.zeros(0)
+        draft = cls(study, name, outcome, effects, shifts, groups, unknown, unknown, unknown, unknown, 1.0)
 
         def triangle(frame: pl.DataFrame) -> list[Array]:
             rows = np.vstack([draft._plain(frame, "a missed visit")[0], frame[study.outcome.value].to_numpy()])

@@ -17,6 +17,9 @@ from riskset.estimators.visits.model import Model
 from riskset.estimators.visits.quantities import parameters, singular_groups
 from riskset.language.values import show
 
+NOTICEABLE = 0.02
+"""A move of the estimates, in standard errors, that could change a printed digit."""
+
 
 def audit_maxima(model: Model, maxima: Mapping[str, Maximum]) -> Audit:
     """A fault that the fits of a sweep share is said once."""
@@ -55,5 +58,5 @@ def _faults(model: Model, best: Maximum) -> Iterator[tuple[Rule, str]]:
             SEVERAL_MAXIMA,
             f"the likelihood has {len(best.others) + 1} maxima; the next is {gap:.2f} lower on the log scale",
         )
-    if not best.settled:
-        yield UNSETTLED_QUADRATURE, f"the estimates still move at {best.order} nodes per dimension"
+    if best.moved > NOTICEABLE:
+        yield UNSETTLED_QUADRATURE, f"the finest quadrature still moved the estimates by {best.moved:.2f} of an error"

@@ -1,6 +1,6 @@
 """Maximum likelihood over all parts: several starts, and quadrature refined until the answer stops moving."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -12,11 +12,14 @@ from riskset.numerics import ascent
 from riskset.numerics.arrays import Array
 from riskset.numerics.latent import contributions
 from riskset.numerics.panel import Panel, Shape
-from riskset.numerics.quadrature import ORDERS, finer
+from riskset.numerics.quadrature import finer
 
 SETTLED = 1e-3
 """A finer rule may move the estimates by this many standard errors, and the log-likelihood by this much."""
 SAME_HEIGHT = 0.01
+_FAIR_ORDER = 13
+STEEPEST = 8.0
+"""The most logits by which a standard deviation of something unseen is taken to move the response."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,8 @@ class Maximum:
     order: int
     """The quadrature's nodes per dimension."""
     converged: bool
-    settled: bool = True
+    moved: float = 0.0
+    """By how many standard errors the last refinement of the quadrature moved the estimates."""
     others: tuple["Maximum", ...] = ()
     """Where other starts ended, highest first."""
 
@@ -60,7 +64,7 @@ class Likelihood:
         sums = partial(_sums, self.shape, theta, order, self.member)
         return ascent.Point(theta, *self.panels.total(sums, self.sample.units))
 
-    def maximise(self, starts: Sequence[Array], order: int = ORDERS[0]) -> Maximum:
+    def maximise(self, starts: Sequence[Array], order: int) -> Maximum:
         """The highest maximum that the starts reach. It has not converged only if none has."""
         found: list[Maximum] = []
         reach = max(9, self.sample.subjects / 50)
@@ -69,43 +73,64 @@ class Likelihood:
             return any(each.attracts(point, reach) for each in found)
 
         for start in starts:
-            function = partial(self.at, found[0].order if found and found[0].converged else order)
-            point, metric, arrived = ascent.climb(function, function(start), until=known)
-            if point.finite and not known(point) and not _among(point.value, found):
-                end = self._settle(point, metric, arrived, function.args[0])
-                found += [] if _among(end.value, found) else [end]
+            end = self._search(start, order, known)
+            found += [end] if end and not _among(end.value, found) else []
         if not found:
             return Maximum(self.shape, starts[0], np.nan, np.eye(self.shape.size), order, False)
         best, *others = sorted(found, key=lambda each: (not each.converged, -each.value))
-        return replace(best, others=tuple(each for each in others if each.converged or each.value > best.value))
+        return replace(
+            best, others=tuple(each for each in others if each.converged or each.value > best.value + SAME_HEIGHT)
+        )
 
     def follow(self, near: Maximum) -> Maximum:
         """A resample's maximum, from the original's. Its information serves only to show what is flat."""
         function = partial(self.at, near.order)
-        point, metric, arrived = ascent.climb(
-            function, function(near.theta), near.information if near.converged else None
-        )
-        if point.finite and (not arrived or ascent.split(point.outer)[1].size):
-            point, metric, arrived = ascent.confirm(function, point)
+        point, metric, arrived = ascent.climb(function, function(near.theta), near.information, self._runs_off)
+        if point.finite and not self._runs_off(point) and (not arrived or ascent.split(point.outer)[1].size):
+            point, metric, arrived = ascent.confirm(function, point, self._runs_off)
         return Maximum(self.shape, point.x, point.value, metric, near.order, arrived)
 
-    def _settle(self, point: ascent.Point, metric: Array, arrived: bool, order: int) -> Maximum:
-        dimensions, patience = self.shape.dimensions(2), 2
-        fine, settled = point, not dimensions
-        while not settled and patience and (next_order := finer(order, dimensions)):
-            fine = self.at(next_order, point.x)
+    def _search(self, start: Array, order: int, known: Callable[[ascent.Point], bool]) -> Maximum | None:
+        """Climb on ever finer rules until one changes nothing. None if the climb leads to a known maximum."""
+        dimensions, stalls, moved = self.shape.dimensions(2), 0, 0.0
+        point, metric = self.at(order, start), None
+
+        def stop(point: ascent.Point) -> bool:
+            return known(point) or self._runs_off(point)
+
+        while True:
+            point, reached, arrived = ascent.climb(partial(self.at, order), point, metric, stop)
+            if not point.finite or known(point):
+                return None
+            next_order = finer(order, dimensions) if dimensions else None
+            if next_order and order < _FAIR_ORDER and self._runs_off(point):
+                # A coarse rule misjudges a steep response, so the way out is gone over again on a finer one.
+                order, metric = finer(next_order, dimensions) or next_order, None
+                point = self.at(order, (start + point.x) / 2)
+                continue
+            fine = self.at(next_order, point.x) if next_order else point
+            # A coarse rule can stall a climb, but one that stalls on several fine rules has no top.
+            stalls += not arrived and order >= _FAIR_ORDER
+            if self._runs_off(point) or stalls > 2 or not fine.finite:
+                return Maximum(self.shape, point.x, min(point.value, fine.value), reached, order, False)
+            if not next_order:
+                break
             change = fine.gradient - point.gradient
-            tolerance = SETTLED * (1 + self.sample.subjects / 1e4)
-            moves = change @ ascent.step_from(change, metric) if fine.finite else np.inf
-            if not (settled := moves < SETTLED**2 and abs(fine.value - point.value) < tolerance):
-                order = next_order
-                point, metric, arrived = ascent.climb(partial(self.at, order), fine, metric if arrived else None)
-                # A coarse rule can stall the climb, but a climb that stalls on every rule has no top.
-                patience -= not arrived and order > 19
-        top, information, converged = ascent.confirm(partial(self.at, order), point)
-        last = fine if settled and top is point else top
+            moved = abs(change @ ascent.step_from(change, reached)) ** 0.5
+            if moved < SETTLED and abs(fine.value - point.value) < SETTLED * (1 + self.sample.subjects / 1e4):
+                break
+            point, metric, order = fine, reached if arrived else None, next_order
+        top, information, converged = ascent.confirm(partial(self.at, order), point, self._runs_off)
+        last = fine if top is point else top
         theta = last.x + ascent.split(information)[0] @ last.gradient if converged else last.x
-        return Maximum(self.shape, theta, last.value, information, order, converged, settled)
+        return Maximum(self.shape, theta, last.value, information, order, converged, moved)
+
+    def _runs_off(self, point: ascent.Point) -> bool:
+        """Whether the response is turning into a threshold on what is unseen, as it does when no maximum is finite."""
+        at = self.shape.unpack(point.x)
+        latent = np.linalg.norm(np.tensordot(at.loading, at.roots, 1), axis=0).max()
+        outcome = abs(at.delta[0]) * at.sigma * (self.shape.gaussian and self.shape.delta is None)
+        return bool(max(latent, outcome) > STEEPEST)
 
 
 def subject_scores(best: Maximum, blocks: list[Panel], units: Units) -> Array:

@@ -88,7 +88,7 @@ def _sums(shape: Shape, theta: Array, member: int, designs: list[Design], units:
             slopes[:, : shape.columns] = (x @ weights).T
             value += slopes @ theta
             continue
-        loads = np.einsum("atn,abn->btn", z, at.roots[..., group])
+        loads = np.einsum("atn,abn->btn", z, at.roots.take(group, axis=-1))
         p, first, second = _logistic_normal(np.tensordot(at.beta, x, 1), np.sqrt((loads**2).sum(axis=0)))
         value += p @ weights
         slopes[:, : shape.columns] = ((x * first) @ weights).T

@@ -100,11 +100,12 @@ def _panel(columns: Columns, response: Response | None, basis: Basis | None, fra
 def _products(least_squares: Array, arms: int, panel: Panel) -> Array:
     """The response's columns times 1, each arm's typical outcome, and the latent mean's columns."""
     typical = np.tensordot(least_squares, panel.x, 1) * (panel.arm == np.arange(arms)[:, None, None])
-    return np.tensordot(np.concatenate([np.ones((1, *panel.y.shape)), typical, panel.w]), panel.v, [(1, 2), (1, 2)])
+    others = np.concatenate([np.ones((1, *panel.y.shape)), typical, panel.w])
+    return np.asarray(np.tensordot(others, panel.v, ((1, 2), (1, 2))))
 
 
 def _apart(panel: Panel, along: Array) -> Array:
-    return np.asarray(panel.w - np.tensordot(along, panel.v, 1)) * (panel.sign != 0)
+    return np.asarray((panel.w - np.tensordot(along, panel.v, 1)) * (panel.sign != 0))
 
 
 def _aliased(columns: Columns) -> list[str]:
@@ -123,7 +124,7 @@ def _require_distinct(columns: Columns, panels: Parts[Panel], along: Array) -> N
     unexplained, whole = panels.total(squares)
     if terms := [name for name, lost in zip(_aliased(columns), unexplained > 1e-16 * whole, strict=True) if lost]:
         raise FitError.of(
-            f"`{columns.name}` has {listing(terms)} in both `outcome` and `latent.mean`, which the outcomes cannot separate",
+            f"`{columns.name}` has {listing(terms)} in both `outcome` and `latent.mean`, where it is aliased",
             "move it from `latent.mean` to `response.formula`, which gives the same likelihood",
             columns.mean.coding.formula.root.location,
         )

@@ -55,7 +55,7 @@ def singular_groups(best: Maximum) -> Array:
 def parameters(model: Model, best: Maximum) -> list[Quantity]:
     """The coefficients of each factor, and the latent covariance."""
     shape, columns = best.shape, model.columns
-    effects, groups = columns.effects.names, list(map(show, columns.groups)) or [None]
+    effects, groups = columns.effects.names, list(map(show, columns.groups))
     response = model.response.names if model.response and shape.responds else []
     response = response + [f"latent[{name}]" for name in effects if shape.shared] + ["outcome"] * (shape.delta is None)
     shifts = [name for name, kept in zip(columns.shift_names, columns.kept, strict=True) if kept]
@@ -65,7 +65,7 @@ def parameters(model: Model, best: Maximum) -> list[Quantity]:
         ("coefficient", response, "response"),
         ("sd", ["residual"] * shape.gaussian, None),
     ]
-    for group in groups:
+    for group in groups or (None,):
         labels += [("sd", effects, group), ("correlation", list(map(":".join, combinations(effects, 2))), group)]
     steps = 1e-5 * np.eye(shape.size)
     values = _natural(model, shape, best.theta)

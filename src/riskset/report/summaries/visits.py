@@ -1,6 +1,7 @@
 """A study of scheduled visits as short tables: the answer, and then what it assumes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -11,7 +12,7 @@ from riskset.report.summaries.cells import Section, count, number, spread, with_
 from riskset.report.summaries.visits_assumptions import assumptions
 from riskset.results import Table
 from riskset.spec.visits.sections import SharedParameter
-from riskset.spec.visits.study import VisitStudy
+from riskset.spec.visits.study import DROPPED, VisitStudy
 from riskset.spec.visits.sweep import ignorable, is_sweep, table_name
 
 MOST_VISITS, MOST_SETTINGS, MOST_TERMS = 8, 16, 16
@@ -26,14 +27,19 @@ def sections(result: Result) -> Iterator[Section]:
         if is_sweep(study.analyses[name]):
             yield from _sweep(result, study, name, result.tables[table_name(study, "sweep", name)])
         else:
+            yield from _differences(result, study, name)
             yield _means(result, study, name)
         if maxima := result.tables.get(table_name(study, "maxima", name)):
             rows = [[a, b, number(c), number(d)] for a, b, c, d in maxima.frame.head(MOST_SETTINGS).rows()]
             yield Section(maxima.title, ["fit", "contrast", "log-likelihood", "difference"], rows, maxima.note, 2)
+    said: list[Sequence[str]] = []
     for name in names:
-        yield assumptions(study, name)
-        if name in fitted:
-            yield _parameters(result, name)
+        section = assumptions(study, name)
+        fresh = [row for row in section.rows if row not in said]
+        above = [row[0] for row in section.rows if row in said and row[0] != "x"]
+        yield replace(section, rows=fresh, note=f"As above: {', '.join(above)}. " * bool(above) + section.note)
+        said += fresh
+    yield from (_parameters(result, name) for name in names if not is_sweep(study.analyses[name]))
     yield _attendance(result, study)
 
 
@@ -48,34 +54,22 @@ def _by_visit(result: Result, analysis: str, quantity: str) -> dict[str, dict[fl
     return found
 
 
+def _differences(result: Result, study: VisitStudy, name: str) -> Iterator[Section]:
+    """Each arm against the first, with the ignorable fit beside it. A single arm has its means in their place."""
+    quantity = "mean_difference" if result.pick(name, "mean_difference").height else "mean"
+    beside = _by_visit(result, ignorable(name), quantity)
+    header = [study.timing.index, "estimate (95% CI)", *["if ignorable (95% CI)"] * bool(beside)]
+    for group, found in _by_visit(result, name, quantity).items():
+        fits = [found, beside[group]] if beside else [found]
+        rows = [[show(time), *(with_interval(each[time]) for each in fits)] for time in _times(study)]
+        yield Section(f"{name}: mean {study.outcome.value}, {group}", header, rows)
+
+
 def _means(result: Result, study: VisitStudy, name: str) -> Section:
-    """Each arm's difference from the first, with the ignorable fit's beside it."""
-    means, contrasts = _by_visit(result, name, "mean"), _by_visit(result, name, "mean_difference")
-    beside = _by_visit(result, ignorable(name), "mean_difference" if contrasts else "mean")
-    index, (first, *arms) = study.timing.index, means
-    header = [
-        index,
-        first,
-        *arms[:1],
-        "difference (95% CI)" if contrasts else "95% CI",
-        *["if ignorable"] * bool(beside),
-    ]
-    rows = []
-    for arm, (contrast, found) in zip(arms or [first], (contrasts or means).items(), strict=True):
-        for time in _times(study):
-            shown = [number(means[each][time]["estimate"]) for each in dict.fromkeys([first, arm])]
-            row = [
-                show(time),
-                *shown,
-                with_interval(found[time]),
-                *([with_interval(beside[contrast][time])] if beside else []),
-            ]
-            rows.append([arm if time == _times(study)[0] else "", *row] if len(arms) > 1 else row)
-    if len(arms) > 1:
-        header = [study.treatment.column, index, first, "mean", *header[3:]]
-    kind = "mean" if study.analyses[name.removesuffix(".ignorable")].family == "gaussian" else "probability of"
-    title = f"{name}: {kind} {study.outcome.value} by {study.treatment.column}, had nobody missed a visit"
-    return Section(title, header, rows, labels=1 + (len(arms) > 1))
+    means, times = _by_visit(result, name, "mean"), _times(study)
+    rows = [[arm, *(number(each[time]["estimate"]) for time in times)] for arm, each in means.items()]
+    title = f"{name}: mean {study.outcome.value} at each {study.timing.index}, seen or not"
+    return Section(title, [study.treatment.column, *map(show, times)], rows)
 
 
 def _sweep(result: Result, study: VisitStudy, name: str, table: Table) -> Iterator[Section]:
@@ -83,7 +77,7 @@ def _sweep(result: Result, study: VisitStudy, name: str, table: Table) -> Iterat
     terms = [each for each in table.frame.columns if each.startswith("outcome")]
     shifts = [each for each in table.frame.columns if each.startswith("shift[")]
     if table.frame.is_empty():
-        yield _means(result, study, ignorable(name))
+        yield from _differences(result, study, ignorable(name))
     for (contrast,), frame in table.frame.partition_by("contrast", as_dict=True).items():
         own = [each for each in shifts if contrast == f"{each[6:-1]} vs {shifts[0][6:-1]}" or each == shifts[0]]
         shown = set(spread(range(frame.height), MOST_SETTINGS)) | {0, *frame["tipping_point"].arg_true()[:2]}
@@ -93,13 +87,13 @@ def _sweep(result: Result, study: VisitStudy, name: str, table: Table) -> Iterat
         ]
         alone = with_interval(_by_visit(result, ignorable(name), "mean_difference")[str(contrast)][last])
         rows.append(["ignorable", *[""] * (len(terms) + len(own) - 1), alone])
-        title = f"{name}: {study.outcome.value}, {contrast} at {study.timing.index} {show(last)}, as the response depends on it"
+        title = f"{name}: {contrast} at {study.timing.index} {show(last)}, by the response's outcome coefficient"
         note = f"{_tipping_point(frame, terms)} {table.note}"
         yield Section(title, [*terms, *own, "difference (95% CI)"], rows, note, len(terms))
 
 
 def _shift(value: float | None) -> str:
-    return number(value and round(value, 5), 2)
+    return number(value and round(value, 5) + 0.0, 2)
 
 
 def _tipping_point(frame: pl.DataFrame, terms: list[str]) -> str:
@@ -115,10 +109,12 @@ def _tipping_point(frame: pl.DataFrame, terms: list[str]) -> str:
 
 
 def _parameters(result: Result, name: str) -> Section:
-    """What links the outcome to the response. The outcome's coefficients are left to estimates.csv."""
+    """What links the outcome to the response. The other coefficients are left to estimates.csv."""
     found = result.pick(name, "coefficient", "sd", "correlation")
-    if isinstance(result.study.analyses[name], SharedParameter):
-        found = found.filter((pl.col("quantity") != "coefficient") | (pl.col("group") != "outcome"))
+    links = pl.col("term").str.contains(r"^latent\[|^outcome$") & (pl.col("group") == "response")
+    if not isinstance(result.study.analyses[name], SharedParameter):
+        links = pl.col("term").str.contains(DROPPED)
+    found = found.filter((pl.col("quantity") != "coefficient") | links)
     rows = [
         [
             row["group"]
@@ -131,7 +127,7 @@ def _parameters(result: Result, name: str) -> Section:
     ]
     height = result.pick(name, "log_likelihood")["estimate"].item()
     note = f"Log-likelihood {height:,.2f}. Every parameter is in estimates.csv."
-    return Section(f"{name}: parameters", ["", "term", "estimate (95% CI)"], rows, note, 2)
+    return Section(f"{name}: what links outcome and response", ["", "term", "estimate (95% CI)"], rows, note, 2)
 
 
 def _attendance(result: Result, study: VisitStudy) -> Section:

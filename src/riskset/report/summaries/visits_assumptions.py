@@ -19,10 +19,13 @@ def assumptions(study: VisitStudy, name: str) -> Section:
     def factor(of: str, nodes: Iterable[Node], known: list[str], given: Iterable[str] = ()) -> tuple[str, list[str]]:
         """As a formula, and the variables that it leaves out."""
         used = study.scope.columns(*nodes)
-        conditions = ", ".join([*given, *(each for each in known if each in used)])
+        kept = [each for each in known if each in used]
+        if len(covariates) > 1 and set(covariates) <= set(kept):
+            kept = list(dict.fromkeys("x" if each in covariates else each for each in kept))
+        conditions = ", ".join([*given, *kept])
         return f"f({of} | {conditions})" if conditions else f"f({of})", [each for each in known if each not in used]
 
-    rows = []
+    rows = [["x", f"The baseline covariates: {_listed(covariates)}."]] if len(covariates) > 1 else []
     if model := study.treatment.model:
         law, omitted = factor(a, model.inputs, covariates)
         rows.append([law, "Treatment is logistic, and fitted only to show overlap." + _free(a, omitted)])
@@ -31,8 +34,10 @@ def assumptions(study: VisitStudy, name: str) -> Section:
             [f"f({DROPPED} | {a})", "Each arm has its own share of dropouts." + _free("dropping out", covariates)]
         )
     nodes = [*(latent.mean.inputs if latent.mean else ()), *filter(None, [latent.covariance_by])]
+    terms = [":".join(atom.text for atom in term) for term in latent.effects.terms]
+    effects = " and ".join(["intercept"] * latent.effects.intercept + [f"slope in {term}" for term in terms])
     law, omitted = factor("b", nodes, offered)
-    rows.append([law, f"The latent effects b ({latent.effects.text}) are normal." + _free("b", omitted)])
+    rows.append([law, f"b, the latent {effects}, is normal." + _free("b", omitted)])
     law, omitted = factor(y, [*analysis.outcome.inputs, *latent.effects.inputs], offered, ["b"])
     family = "normal, with one variance" if analysis.family == "gaussian" else "binary, with a logit link"
     rows.append([law, f"Given b, visits are independent and {family}." + _free(y, omitted)])
@@ -56,10 +61,11 @@ def assumptions(study: VisitStudy, name: str) -> Section:
 
 
 def _free(subject: str, omitted: list[str]) -> str:
-    if not omitted:
-        return ""
-    names = " and ".join(filter(None, [", ".join(omitted[:-1]), omitted[-1]]))
-    return f" Given the rest, {subject} is independent of {names}."
+    return f" Given the rest, {subject} is independent of {_listed(omitted)}." if omitted else ""
+
+
+def _listed(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def _coefficient(response: Response, y: str) -> str:
