@@ -1,6 +1,7 @@
 """The job of cohort.yaml, written by hand on polars and glum: msm_peer.py cohort.csv."""
 
 import sys
+import time
 
 import numpy as np
 import polars as pl
@@ -9,6 +10,7 @@ from scipy.special import expit
 
 c = pl.col
 d = (pl.read_csv if sys.argv[1].endswith(".csv") else pl.read_parquet)(sys.argv[1]).sort("id", "month")
+start = time.perf_counter()
 d = d.with_columns(
     before=c("treated").shift(fill_value=0).over("id"),
     months_treated=c("treated").cum_sum().over("id"),
@@ -50,3 +52,4 @@ risks = [
     for a in (0, 1)
 ]
 print(f"treated {b[0]:.8f} se {v[1, 1] ** 0.5:.8f} risk_difference {risks[1] - risks[0]:.8f}")
+print(f"fitting {time.perf_counter() - start:.3f} seconds")

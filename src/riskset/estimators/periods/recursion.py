@@ -114,7 +114,7 @@ class Recursive:
         study, formula, shape = self.cohort.study, self.timeline.analysis.formula, (len(self.horizons), sample.size)
         remarks: Remarks[int] = Remarks(study, f"the regression of `{self.name}`", formula, self._where)
         states = [self.fates.derive(lambda fates: np.zeros((0, shape[1], len(fates.end))))] * len(self.regimes)
-        with progress.step(f"Fitting `{self.name}`", len(self.stages)) as advance:
+        with progress.step("Regressions, last to first", len(self.stages)) as advance:
             for stage in reversed(self.stages):
                 design = None
                 for regime, state in enumerate(states):
