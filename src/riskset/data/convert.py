@@ -9,7 +9,7 @@ import polars as pl
 from riskset.data.spellings import PATTERNS, Spelling, cleaned, dates, numbers
 from riskset.data.survey import as_text, smallest
 from riskset.data.wants import Want
-from riskset.language.values import INDICATOR_WORDS, is_date, is_text
+from riskset.language.values import INDICATOR_WORDS, is_text
 
 _LETTERS = {"y": 1, "t": 1, "n": 0, "f": 0}
 
@@ -41,6 +41,8 @@ class Conversion:
     """What means missing among text."""
     lower: bool = False
     """Yes and no are written in several cases."""
+    as_written: bool = False
+    """No cell of the text needs a change."""
     decimal: str = "."
     day_first: bool = True
 
@@ -57,7 +59,10 @@ class Conversion:
                 return found
             codes = pl.Series(want.missing).cast(pl.Float64, strict=False).drop_nulls().unique()
             return smallest(found.cast(pl.Float64).replace(codes, None))
-        ready = values.dtype == pl.Boolean if self.kind is Kind.TRUTH else is_date(values)
+        if self.kind in (Kind.TEXT, Kind.LEVEL):
+            ready = self.as_written and is_text(values)
+        else:
+            ready = not is_text(values) and not values.dtype.is_numeric()
         return (values if ready else self._by_cell(values, want)).cast(_TYPES[self.kind])
 
     def _by_cell(self, values: pl.Series, want: Want) -> pl.Series:

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from unicodedata import normalize
 
 import polars as pl
 
 from riskset.data.convert import Conversion, Kind
+from riskset.data.formats.table import fold
 from riskset.data.spellings import MARKERS, PATTERNS, Spelling, dates
 from riskset.data.survey import Place, Survey
 from riskset.data.wants import Want
@@ -163,17 +165,19 @@ class _Column:
         seen: dict[str, str] = {}
         lower = False
         for text, place in levels.items() if want.declared != "text" else ():
-            first = seen.setdefault(" ".join(text.split()).casefold(), text)
+            text = normalize("NFC", text)
+            first = seen.setdefault(fold(normalize("NFKC", text)).removesuffix("."), text)
             if first != text and survey.count(Spelling.TEXT):
                 remedy = (
-                    f"merge them with `data.recode: {{{want.name}: {{{_quoted(text)}: {_quoted(first)}}}}}`, "
+                    f"merge them with `data.recode: {{{want.name}: {{{_quoted(text)}: {_quoted(first.strip())}}}}}`, "
                     f"or let case count with `data.types: {{{want.name}: text}}`"
                 )
                 raise self._refuse(
-                    text, place, f"which differs from the level `{first}` only by case or spaces", remedy
+                    text, place, f"which differs from the level `{first}` only by case, spaces or a stop", remedy
                 )
             lower |= first.strip() != text.strip()
-        return Conversion(Kind.LEVEL if want.role is Role.LEVEL else Kind.TEXT, markers, lower=lower)
+        as_written = not (lower or survey.untidy or survey.count(Spelling.MARKER, *_POINTS, *_COMMAS))
+        return Conversion(Kind.LEVEL if want.role is Role.LEVEL else Kind.TEXT, markers, lower, as_written)
 
     def _refuse(self, text: str, place: Place, fault: str, remedy: str) -> InputError:
         message = f"in {place}, `{place.column}` is `{text[:60]}`, {fault}"

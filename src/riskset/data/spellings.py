@@ -64,8 +64,8 @@ _DATE = (
 
 
 def cleaned(text: pl.Series, want: Want) -> pl.Series:
-    """Without surrounding spaces, recoded, and empty where the study says that a cell is missing."""
-    bare = text.str.strip_chars()
+    """With accents composed and no outer spaces, recoded, and empty where the study says that a cell is missing."""
+    bare = text.str.normalize("NFC").str.strip_chars()
     if want.recode:
         recoded = (each.replace_strict(want.recode, default=None, return_dtype=pl.String) for each in (text, bare))
         bare = pl.select(pl.coalesce(*recoded, bare)).to_series()

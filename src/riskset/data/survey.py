@@ -35,6 +35,8 @@ class Survey:
     """The first distinct cells of each spelling, as written, and where each first stands."""
     parsed: bool = False
     """Some cells came as numbers, so how they were written is lost."""
+    untidy: bool = False
+    """Some cells are not read as they are written."""
     timed: bool = False
     """Some dates have a time of day."""
 
@@ -47,6 +49,7 @@ class Survey:
                 if text not in known and len(known) < MOST_EXAMPLES:
                     known[text] = Place(file or place.file, place.column, place.row + rows)
         self.parsed |= other.parsed
+        self.untidy |= other.untidy
         self.timed |= other.timed
 
     def cells(self, *kinds: Spelling) -> dict[str, Place]:
@@ -72,6 +75,8 @@ def surveyed(values: pl.Series, rows: pl.Series, want: Want, decimal: str | None
             return values, replace(_of_text(values.cast(pl.String), rows, want), parsed=True)
     if want.recode or want.is_text or (want.missing and is_date(values)):
         values = values if is_text(values) else as_text(values)
+    if values.dtype == pl.String and values.head(1000).n_unique() < 100:
+        values = values.cast(pl.Categorical)
     return values, _of_text(values, rows, want) if is_text(values) else _of_values(values, rows, decimal)
 
 
@@ -132,7 +137,7 @@ def _of_values(values: pl.Series, rows: pl.Series, decimal: str | None) -> Surve
     else:
         spelling = Spelling.COMMA if decimal == "," else Spelling.POINT
     examples = dict.fromkeys(map(show, cells), Place("", values.name, rows[first]))
-    return Survey({spelling: values.count()}, {spelling: examples}, not is_date(values), _timed(values))
+    return Survey({spelling: values.count()}, {spelling: examples}, not is_date(values), timed=_timed(values))
 
 
 def _timed(values: pl.Series) -> bool:
@@ -142,10 +147,11 @@ def _timed(values: pl.Series) -> bool:
 def _of_text(values: pl.Series, rows: pl.Series, want: Want) -> Survey:
     cells = pl.DataFrame({"text": values, ROW: rows}).group_by("text").agg(pl.len(), pl.first(ROW))
     cells = cells.with_columns(pl.col("text").cast(pl.String))
-    cells = cells.with_columns(clean=cleaned(cells["text"], want)).drop_nulls("clean").sort(ROW)
+    cells = cells.with_columns(clean=cleaned(cells["text"], want))
+    survey = Survey(untidy=bool(cells["clean"].ne_missing(cells["text"]).any()))
+    cells = cells.drop_nulls("clean").sort(ROW)
     if want.recode:
         cells = cells.with_columns(text="clean")
-    survey = Survey()
     for (value,), some in cells.group_by(spellings(cells["clean"], want).alias("spelling")) if cells.height else ():
         spelling = Spelling(value)
         survey.counts[spelling] = int(some["len"].sum())
@@ -166,12 +172,14 @@ def _ids(values: pl.Series, rows: pl.Series, want: Want) -> pl.Series:
         values = _plain(values, rows)
     opens = run_openers(values)
     written = as_text(values.filter(opens))
+    if values.dtype.is_numeric() and not (want.recode or want.missing):
+        return written.gather(opens.cum_sum() - 1)
     ids = cleaned(written, want).replace([cell for cell in MARKERS if cell not in want.spelled], None)
     for pattern, fault, remedy in (
         (_SHORTENED, "was shortened by a spreadsheet, as in 1.23E+11", "save the ids as text, from their source"),
         (_TOTAL, "names a summary of other rows", "remove the row"),
     ):
-        if not values.dtype.is_numeric() and (found := ids.str.contains(pattern).fill_null(False)).any():
+        if (found := ids.str.contains(pattern).fill_null(False)).any():
             raise Flaw(rows.filter(opens)[found.arg_max() or 0], f"the id in `{values.name}` {fault}", remedy)
     if values.dtype == pl.String and ids.equals(written):
         return values

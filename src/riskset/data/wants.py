@@ -47,20 +47,18 @@ class Want:
 def wants_of(study: Study) -> dict[str, Want]:
     data, columns = study.data, study.columns()
     _check_settings(study, columns)
-    nodes = [*(node for reading in study.readings() for node in reading.nodes), *study.variables.values()]
+    leaves = list(_leaves([value for key, value in study if key != "data"]))
+    nodes = [node for reading in study.readings() for node in reading.nodes]
+    nodes += [each for each in leaves if isinstance(each, Node)]
     used = {*study.full_scope.columns(*nodes), *study.roles()}
     functions: defaultdict[str, set[str]] = defaultdict(set)
     constants: defaultdict[str, list[Scalar]] = defaultdict(list)
-    atoms = (atom for each in _leaves(study) if isinstance(each, Formula) for atom in each.atoms)
+    atoms = (atom for each in leaves if isinstance(each, Formula) for atom in each.atoms)
     for call in study.full_scope.calls([*_COMPARISONS, *_OF_NUMBERS, "factor"], *nodes, *atoms):
         for name in filter(None, (_column_behind(node, study) for node in call.arguments)):
             functions[name].add(call.function)
             constants[name] += _constants(call)
-    listed = {
-        show(each)
-        for each in _leaves([value for key, value in study if key != "data"])
-        if isinstance(each, str | int | float)
-    }
+    listed = {show(each) for each in leaves if isinstance(each, str | int | float)}
 
     def want(name: str, role: Role) -> Want:
         recode = {str(cell): str(value) for cell, value in data.recode.get(name, {}).items()}

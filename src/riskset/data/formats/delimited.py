@@ -30,7 +30,7 @@ def open_table(path: Path, data: Data, names: Collection[str]) -> Table:
         lines = list(islice(iter(partial(_line, file, path), ""), HEADER_ROWS + _SAMPLE_ROWS))
     if not any(line.strip("\ufeff \t\r\n") for line in lines):
         raise InputError.of(f"{path} is empty", "check the export")
-    if any("\0" in line for line in lines[:2]):
+    if "\0" in lines[0]:
         raise UnicodeError
     sample = [lines[0].removeprefix("\ufeff"), *lines[1:]]
     tables = {mark: list(records(sample, mark)) for mark in _SEPARATORS}

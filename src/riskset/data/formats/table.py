@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from unicodedata import normalize
 
 import polars as pl
 
@@ -79,7 +80,7 @@ def slices(frame: pl.DataFrame, request: Request) -> Iterator[Piece]:
 
 def fold(name: str) -> str:
     """Column names match if they are equal after this."""
-    return " ".join(name.replace("\ufeff", "").split()).casefold()
+    return " ".join(normalize("NFC", name).replace("\ufeff", "").split()).casefold()
 
 
 def find_header(rows: Sequence[Sequence[str | None]], names: Collection[str]) -> tuple[tuple[int, int], int]:
