@@ -54,24 +54,27 @@ def estimates(
 ) -> pl.DataFrame:
     """Rows of the estimates table. `values` is (k,), or (resamples, k); each label is one for all, or k of them."""
     batch = np.atleast_2d(np.asarray(values, float))
-    size, k = batch.shape
-    error = np.broadcast_to(np.asarray(np.nan if errors is None else errors, float), batch.shape)
+    (size, k), numbers = batch.shape, np.full((5, *batch.shape), np.nan)
+    numbers[0], numbers[1] = np.nan if time is None else time, batch
+    if errors is not None:
+        numbers[2] = np.where(np.isfinite(batch), errors, np.nan)
+        numbers[3:] = interval(batch, numbers[2], scale)
+    numbers[~np.isfinite(numbers)] = np.nan
 
-    def labels(given: Labels) -> pl.Series:
-        texts = [given] * k if given is None or isinstance(given, str) else given
-        return pl.Series([None if text is None else str(text) for text in texts] * size, dtype=pl.String)
+    def labels(name: str, given: Labels) -> pl.Series:
+        if given is None or isinstance(given, str):
+            return pl.Series(name, [given], pl.String).new_from_index(0, size * k)
+        return pl.Series(name, [None if text is None else str(text) for text in given] * size, pl.String)
 
-    def numbers(x: Array) -> pl.Series:
-        return pl.Series(np.where(np.isfinite(x), x, np.nan).ravel(), nan_to_null=True)
-
-    times = np.broadcast_to(np.asarray(np.nan if time is None else time, float), batch.shape)
-    columns = [
-        *map(labels, (analysis, quantity, term, group)),
-        *map(numbers, (times, batch, np.where(np.isfinite(batch), error, np.nan), *interval(batch, error, scale))),
-        labels(scale),
-        pl.Series(np.repeat(np.arange(size, dtype=np.int32), k)),
-    ]
-    return pl.DataFrame(dict(zip(SCHEMA, columns, strict=True)))
+    names = list(SCHEMA)
+    return pl.DataFrame(
+        [
+            *map(labels, names, (analysis, quantity, term, group)),
+            *(pl.Series(name, x.ravel(), nan_to_null=True) for name, x in zip(names[4:], numbers, strict=False)),
+            labels("scale", scale),
+            pl.Series("replicate", np.repeat(np.arange(size, dtype=np.int32), k)),
+        ]
+    )
 
 
 def interval(value: Array, error: Array, scale: str, z: float = Z) -> tuple[Array, Array]:

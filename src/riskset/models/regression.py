@@ -97,6 +97,11 @@ class Regression:
     def information(self, block: Block, expected: bool = False) -> Array:
         x, j, likelihood = block.x, self.predictors, block.likelihood
         curvature = block.weighted(likelihood.expected_curvature() if expected else likelihood.curvature())
+        if j == 1 and len(x) <= 4 * len(curvature) and len(x) <= 40 and len(curvature) > 2:
+            # A large batch shares the columns' products, and is then one matrix product.
+            (i, k), shared = np.triu_indices(len(x)), np.empty((len(curvature), len(x), len(x)))
+            shared[:, i, k] = shared[:, k, i] = curvature[:, 0, 0] @ (x[i] * x[k]).T
+            return shared
         total = np.empty((len(curvature), j, len(x), j, len(x)))
         for member, roots in enumerate(np.sqrt(np.abs(curvature))):
             for a, b in combinations_with_replacement(range(j), 2):
@@ -190,6 +195,8 @@ class Problem:
     sample: Sample
     size: int = 1
     """How many problems the batch holds."""
+    tolerance: float = newton.TOLERANCE
+    """The information errs by about this much, and theta by its square."""
 
     def solve(self, near: Fit | None = None) -> Fit:
         """`near` is a fit to start from, such as that of the original sample for its resamples."""
@@ -198,18 +205,18 @@ class Problem:
         if thinned and near is None:
             near = thinned._newton(thinned._start(), everyone, 1e-2, passes=15)
         if near is None or np.isnan(near.theta).any() or near.flat.any():
-            return self._finish(self._start(), members, newton.TOLERANCE)
+            return self._finish(self._start(), members, self.tolerance)
         theta = np.broadcast_to(near.theta, (self.size, near.theta.shape[1]))
         if not thinned:
-            return self._finish(theta, members, newton.TOLERANCE)
+            return self._finish(theta, members, self.tolerance)
         # Steps on all rows' score and some rows' information cost a fifth as much as the one exact pass that follows.
-        single = self.regression.family is Logit
+        single, tolerance = self.regression.family is Logit, max(self.tolerance, 1e-6)
         rough = replace(self, regression=replace(self.regression, dtype=np.float32 if single else np.float64))
         gradient = partial(rough._gradient, self._weight)
         theta = newton.approach(gradient, theta, near.information, 0, passes=1)[0]
         if not newton.invert(information := thinned._means(theta, everyone)[2])[1].any():
-            theta = newton.approach(gradient, theta, information, 1e-5, passes=10)[0]
-        return self._finish(theta, members, 1e-6)
+            theta = newton.approach(gradient, theta, information, 10 * tolerance, passes=10)[0]
+        return self._finish(theta, members, tolerance)
 
     def complete(self, theta: Array, near: Fit, weight: Array) -> Fit:
         """The batch's fit, given the members of `theta` that are known, whose information is taken from `near`."""
@@ -217,7 +224,7 @@ class Problem:
         if not unknown.any():
             return Fit(self.regression, theta, weight * np.nan, near.information, weight)
         start = self._start() if near.flat.any() else np.broadcast_to(near.theta, theta.shape)
-        fit = self._finish(start, np.flatnonzero(unknown & (weight > 0)), newton.TOLERANCE)
+        fit = self._finish(start, np.flatnonzero(unknown & (weight > 0)), self.tolerance)
         fit.theta[~unknown], fit.information[~unknown] = theta[~unknown], near.information[0]
         return fit
 

@@ -19,6 +19,7 @@ from riskset.estimators.periods.probabilities import fit_probabilities
 from riskset.estimators.periods.support import describe_weights
 
 _BATCH_CELLS = 12 << 20
+_BYTES_A_ROW = 64
 
 
 def fit_cohort(cohort: Cohort, names: Sequence[str], diagnose: bool) -> Fitted:
@@ -49,4 +50,6 @@ def fit_cohort(cohort: Cohort, names: Sequence[str], diagnose: bool) -> Fitted:
 
 def _batch(cohort: Cohort) -> int:
     """Each resample needs a few numbers for every row, and a batch shares the cost of reading the rows."""
-    return int(np.clip(_BATCH_CELLS // cohort.counts["open", ""].sum(), 2, 64))
+    rows = cohort.counts["open", ""].sum()
+    per_task = cohort.rows.runner.task_memory // (_BYTES_A_ROW * rows // len(cohort.rows) + 1)
+    return int(np.clip(min(max(_BATCH_CELLS // rows, 4), per_task), 1, 64))

@@ -5,7 +5,7 @@ shares the design matrix. Arrays by subject are (targets, resamples, subjects).
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -20,30 +20,13 @@ from riskset.data.parts import Parts
 from riskset.errors import FitError, listing
 from riskset.estimators.output import Output, Remarks
 from riskset.estimators.periods.curves import Curves
-from riskset.estimators.periods.rows import inputs_of
+from riskset.estimators.periods.step import Design, StageModel, Step
 from riskset.estimators.periods.timeline import LOST, Fates, Stage, Timeline
 from riskset.language.evaluate import Evaluator
-from riskset.language.formula import Formula
 from riskset.language.layout import POSITION
-from riskset.models.basis import Basis
-from riskset.models.matrix import Inputs, Matrix
-from riskset.models.regression import Fit, Problem, Regression, Response
 from riskset.numerics.arrays import Array, ratio
 from riskset.numerics.families import expit
 from riskset.spec.periods.analyses import Recursion
-
-CONSTANT = 1e-9
-"""Responses that differ by less are one value."""
-
-
-@dataclass(frozen=True)
-class Step:
-    """One part's share of one stage under one regime, for the targets that have joined."""
-
-    response: Array
-    prediction: Array
-    """On the logit scale, where a constant response of 0 or 1 is infinite."""
-
 
 Targeting = Callable[[Stage, int, Parts[Step], Array], Parts[Step]]
 """Updates a stage's predictions under the regime with this number, for the members whose response varies."""
@@ -64,6 +47,8 @@ class Recursive:
     losses: set[int]
     span: tuple[float, float]
     """The outcome's least value and its range."""
+    _kept: dict[Stage, list[StageModel]] = field(default_factory=dict)
+    """What the resamples use again."""
 
     @classmethod
     def of(cls, cohort: Cohort, name: str) -> "Recursive":
@@ -103,93 +88,58 @@ class Recursive:
 
     def curves(self, means: Array) -> Curves:
         """From the scaled means (regimes, targets, resamples)."""
-        values = self.span[0] + self.span[1] * self.arranged(means)
+        values = self.span[0] + self.span[1] * by_endpoint(means, len(self.periods))
         return Curves(self.cohort.study, self.cohort.grid, self.regimes, self.periods, self.periods, values)
-
-    def arranged(self, values: Array) -> Array:
-        return by_endpoint(values, len(self.periods))
 
     def run(self, sample: Sample, target: Targeting | None = None) -> tuple[list[Parts[Array]], Array, Output]:
         """Each regime's last predictions by subject, and their means (regimes, targets, resamples)."""
-        study, formula, shape = self.cohort.study, self.timeline.analysis.formula, (len(self.horizons), sample.size)
-        remarks: Remarks[int] = Remarks(study, f"the regression of `{self.name}`", formula, self._where)
-        states = [self.fates.derive(lambda fates: np.zeros((0, shape[1], len(fates.end))))] * len(self.regimes)
+        study, analysis, size = self.cohort.study, self.timeline.analysis, sample.size
+        remarks: Remarks[int] = Remarks(study, f"the regression of `{self.name}`", analysis.formula, self._where)
+        states = [self.fates.derive(lambda fates: np.zeros((0, size, len(fates.end))))] * len(self.regimes)
         with progress.step("Regressions, last to first", len(self.stages)) as advance:
             for stage in reversed(self.stages):
-                design = None
-                for regime, state in enumerate(states):
-                    responses = state.derive(
-                        partial(_respond, stage, self.horizons, len(study.endpoints), self.span), self.fates
-                    )
-                    if stage.period < 0 and self.losses.isdisjoint(range(stage.opens, stage.seen)):
-                        states[regime] = responses
-                        continue
-                    design = design if self.timeline.analysis.fit_on == "all" else None
-                    steps, varies, design = self._regress(stage, regime, responses, sample, design, remarks)
+                respond = partial(_respond, stage, self.horizons, len(study.endpoints), self.span)
+                states = [state.derive(respond, self.fates) for state in states]
+                models = self._kept.get(stage) or self._models(stage)
+                for regime, model in enumerate(models):
+                    steps, varies = model.step(states[regime], sample)
                     steps = target(stage, regime, steps, varies) if target else steps
-                    states[regime] = steps.derive(lambda step: expit(step.prediction))
+                    states[regime] = steps.derive(
+                        lambda step: np.broadcast_to(expit(step.prediction), step.response.shape)
+                    )
+                    if sample.original and model.original:
+                        remarks.add(stage.period, model.original.regression.basis, model.original.coefficients)
+                if analysis.bootstrap:
+                    self._kept[stage] = models
                 advance(1)
-        sums = [
-            state.total(lambda q, units: np.where(units.weights > 0, q * units.weights, 0).sum(axis=-1), sample.units)
-            for state in states
-        ]
-        return (
-            states,
-            ratio(np.array(sums), sample.units.total(lambda units: units.weights.sum(axis=1))),
-            remarks.output(),
-        )
+        sums = np.array([state.total(_weighted_sum, sample.units) for state in states])
+        return states, ratio(sums, sample.units.total(lambda units: units.weights.sum(axis=1))), remarks.output()
 
-    def _regress(
-        self,
-        stage: Stage,
-        regime: int,
-        responses: Parts[Array],
-        sample: Sample,
-        design: "_Design | None",
-        remarks: Remarks[int],
-    ) -> "tuple[Parts[Step], Array, _Design | None]":
-        reach = partial(_reaching, regime if self.timeline.analysis.fit_on == "followers" else None)
-        fitted = self.fates.derive(lambda fates: reach(fates, stage.seen, stage.weighed))
-        least, most = np.stack(list(responses.each(_extremes, fitted, sample.units)), axis=1)
-        least, most = least.min(axis=0), most.max(axis=0)
-        if sample.original and (least > most).any():
-            who = f"follows `{self.regimes[regime]}`" if self.timeline.analysis.fit_on == "followers" else "is followed"
-            message = f"nobody {who} beyond the decision{self._where([stage.period])}, which `{self.name}` needs"
-            raise FitError.of(
-                message, "ask for earlier `times`", self.cohort.study.locate("analyses", self.name, "times")
-            )
-        varies, constant = most - least > CONSTANT, np.where(np.isfinite(least) & np.isfinite(most), least, np.nan)
-        matrices: Parts[Matrix | Array] = fitted
-        fit = None
-        if varies.any():
-            design = design or self._design(stage, fitted)
-            fit = _fit(design, responses, fitted, sample, varies)
-            if sample.original:
-                remarks.add(stage.period, design[0], fit.coefficients)
-        # The stage before needs those who followed through its own period's decision.
-        since = min(
-            stage.opens,
-            int(self.timeline.moment(max(stage.period + (not stage.on_path), 0), self.cohort.study.treatment.column)),
-        )
-        wanted = self.fates.derive(lambda fates: reach(fates, stage.opens, since))
-        if fit:
-            source, basis = self.paths[regime] if stage.on_path else self.cohort.rows, fit.regression.basis
-            purpose, inputs = f"the regime `{self.regimes[regime]}`", partial(_inputs, basis.coding.formula, stage)
-            matrices = source.derive(lambda *values: basis.at(inputs(*values), purpose), self.fates, wanted)
-        return responses.derive(partial(_predict, fit, varies, constant), matrices, wanted), varies, design
-
-    def _design(self, stage: Stage, subjects: Parts[Array]) -> "_Design":
-        formula = self.timeline.analysis.formula
-        formula = formula if stage.period >= 0 else self.cohort.study.known_at_start(formula)
-        inputs = self.cohort.rows.derive(partial(_inputs, formula, stage), self.fates, subjects)
-        return Basis.learn(f"the regression of `{self.name}`{self._where([stage.period])}", formula, inputs)
+    def _models(self, stage: Stage) -> list[StageModel]:
+        """One for each regime; none if nobody is lost before the first decision, so that nothing is to be predicted."""
+        if stage.period < 0 and self.losses.isdisjoint(range(stage.opens, stage.seen)):
+            return []
+        study, analysis, rows = self.cohort.study, self.timeline.analysis, self.cohort.rows
+        formula = analysis.formula if stage.period >= 0 else study.known_at_start(analysis.formula)
+        where, restricted = self._where([stage.period]), analysis.fit_on == "followers"
+        # The stage before needs predictions for those who followed through its own period's decision.
+        decision = self.timeline.moment(max(stage.period + (not stage.on_path), 0), study.treatment.column)
+        models: list[StageModel] = []
+        for at, regime in enumerate(self.regimes):
+            reach = partial(_reaching, at if restricted else None)
+            if restricted or not models:
+                fitted = self.fates.derive(partial(reach, stage.seen, stage.weighed))
+                design = Design(f"the regression of `{self.name}`{where}", formula, stage, rows, self.fates, fitted)
+            who = f"follows `{regime}`" if restricted else "is followed"
+            message = f"nobody {who} beyond the decision{where}, which `{self.name}` needs"
+            unsupported = FitError.of(message, "ask for earlier `times`", study.locate("analyses", self.name, "times"))
+            wanted = self.fates.derive(partial(reach, stage.opens, min(stage.opens, int(decision))))
+            models.append(StageModel(design, regime, self.paths[at] if stage.on_path else rows, wanted, unsupported))
+        return models
 
     def _where(self, periods: Sequence[int]) -> str:
         times = self.cohort.grid.times[np.unique(np.maximum(periods, 0))]
         return f" at `{self.cohort.study.timing.index}` {listing(times)}"
-
-
-_Design = tuple[Basis, Parts[Matrix]]
 
 
 def by_endpoint(values: Array, periods: int) -> Array:
@@ -198,14 +148,10 @@ def by_endpoint(values: Array, periods: int) -> Array:
     return values.reshape(regimes, periods, targets // periods, size).transpose(3, 0, 2, 1)
 
 
-def _reaching(regime: int | None, fates: Fates, moment: int, following: int) -> Array:
+def _reaching(regime: int | None, moment: int, following: int, fates: Fates) -> Array:
     """The subjects who reach a moment; with a regime, those who also follow it until `following`."""
     reach = fates.end >= moment
     return np.flatnonzero(reach if regime is None else reach & (fates.deviates[regime] >= following))
-
-
-def _inputs(formula: Formula, stage: Stage, frame: pl.DataFrame, fates: Fates, subjects: Array) -> Inputs:
-    return inputs_of(frame, formula.inputs, fates.first_row[subjects] + max(stage.period, 0))
 
 
 def _respond(
@@ -221,27 +167,6 @@ def _respond(
     return response
 
 
-def _extremes(response: Array, subjects: Array, units: Units) -> Array:
-    """NaN if a response that counts is unknown."""
-    y, counts = response[..., subjects], units.counts[:, subjects] > 0
-    return np.array([y.min(axis=-1, where=counts, initial=np.inf), y.max(axis=-1, where=counts, initial=-np.inf)])
-
-
-def _fit(design: _Design, responses: Parts[Array], subjects: Parts[Array], sample: Sample, varies: Array) -> Fit:
-    resample = np.nonzero(varies)[1]
-    if sample.size > 1:
-        sample = replace(sample, units=sample.units.derive(lambda units: replace(units, counts=units.counts[resample])))
-    chosen = responses.derive(lambda y, at: Response(np.nan_to_num(y[varies][:, at], copy=False), at), subjects)
-    return Problem(Regression(design[0]), design[1], chosen, sample, len(resample)).solve()
-
-
-def _predict(
-    fit: Fit | None, varies: Array, constant: Array, response: Array, matrix: Matrix | Array, subjects: Array
-) -> Step:
-    with np.errstate(divide="ignore"):
-        prediction = np.repeat((np.log(constant) - np.log1p(-constant))[..., None], response.shape[-1], axis=-1)
-    if fit and isinstance(matrix, Matrix):
-        fitted = np.zeros((len(fit.theta), response.shape[-1]))
-        fitted[:, subjects] = fit.predict(matrix)[:, 0]
-        prediction[varies] = fitted
-    return Step(response, prediction)
+def _weighted_sum(predictions: Array, units: Units) -> Array:
+    """A resample may say nothing about a subject whom it leaves out."""
+    return np.asarray(np.where(units.weights > 0, predictions * units.weights, 0).sum(axis=-1))

@@ -16,7 +16,8 @@ from riskset.data.parts import Parts
 from riskset.estimators.output import Output
 from riskset.estimators.periods.method import Estimated, Weighted
 from riskset.estimators.periods.probabilities import Chances, Probabilities
-from riskset.estimators.periods.recursion import Recursive, Step, by_endpoint
+from riskset.estimators.periods.recursion import Recursive, by_endpoint
+from riskset.estimators.periods.step import Step
 from riskset.estimators.periods.support import describe_support
 from riskset.estimators.periods.timeline import LOST, Fates, Stage
 from riskset.estimators.periods.weights import Weighting, Weights, running_weights, weigh
@@ -99,7 +100,7 @@ class _Targets:
             value, slope, curvature = data.total(partial(_sums, shift, members)) * ratio(1, total[members])
             return value, slope[:, None], curvature[:, None, None]
 
-        found, shifts = newton.maximise(objective, np.zeros((len(total), 1))), np.zeros(varies.shape)
+        found, shifts = newton.maximise(objective, np.zeros((len(total), 1)), 1e-5), np.zeros(varies.shape)
         shifts[varies] = np.where(found.converged, found.x[:, 0], np.nan)
         steps = steps.derive(lambda step: replace(step, prediction=step.prediction + shifts[..., None]))
         if sample.original:

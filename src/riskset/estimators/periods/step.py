@@ -1,0 +1,136 @@
+"""One step of the backward recursion: a stage's regression under one regime, for a batch of responses.
+
+Arrays by subject are (targets, resamples, subjects).
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+import polars as pl
+
+from riskset.cohort.sample import Sample, Units
+from riskset.data.parts import Parts
+from riskset.errors import FitError
+from riskset.estimators.periods.rows import inputs_of
+from riskset.estimators.periods.timeline import Fates, Stage
+from riskset.language.formula import Formula
+from riskset.models.basis import Basis
+from riskset.models.matrix import Inputs, Matrix
+from riskset.models.regression import Fit, Problem, Regression, Response
+from riskset.numerics.arrays import Array
+
+CONSTANT = 1e-9
+"""Responses that differ by less are one value."""
+_TOLERANCE = 2e-5
+"""No error rests on these fits' information, so they need only a step whose square is negligible."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """One part's share, for the targets that have joined."""
+
+    response: Array
+    prediction: Array
+    """On the logit scale, where a constant response of 0 or 1 is infinite."""
+
+
+@dataclass(frozen=True)
+class Design:
+    """The rows that a stage's regression is fitted on. They are only read if some response varies."""
+
+    owner: str
+    formula: Formula
+    stage: Stage
+    rows: Parts[pl.DataFrame]
+    fates: Parts[Fates]
+    subjects: Parts[Array]
+
+    @cached_property
+    def learnt(self) -> tuple[Basis, Parts[Matrix]]:
+        return Basis.learn(self.owner, self.formula, self.rows.derive(self.inputs, self.fates, self.subjects))
+
+    @property
+    def inputs(self) -> Callable[[pl.DataFrame, Fates, Array], Inputs]:
+        nodes, period = self.formula.inputs, max(self.stage.period, 0)
+        return lambda frame, fates, subjects: inputs_of(frame, nodes, fates.first_row[subjects] + period)
+
+
+@dataclass
+class StageModel:
+    design: Design
+    regime: str
+    source: Parts[pl.DataFrame]
+    """The rows to predict from: the regime's path, or the record."""
+    wanted: Parts[Array]
+    """The subjects to predict for."""
+    unsupported: FitError
+    """What to say if there is nobody to fit on."""
+    original: Fit | None = None
+    _member: Array | None = None
+    """Each target's member of `original`, or -1."""
+
+    def step(self, responses: Parts[Array], sample: Sample) -> tuple[Parts[Step], Array]:
+        """Also whether each target's response varies in each resample; if not, it is its own prediction."""
+        found = np.array(list(responses.each(_extremes, self.design.subjects, sample.units)))
+        least, most = found[:, 0].min(axis=0), found[:, 1].max(axis=0)
+        if sample.original and (least > most).any():
+            raise self.unsupported
+        varies, constant = most - least > CONSTANT, np.where(np.isfinite(least) & np.isfinite(most), least, np.nan)
+        steps = responses.derive(partial(_constant, constant))
+        if not varies.any():
+            return steps, varies
+        return steps.derive(
+            partial(_predict, self._fit(responses, sample, varies), varies), self._matrices, self.wanted
+        ), varies
+
+    def _fit(self, responses: Parts[Array], sample: Sample, varies: Array) -> Fit:
+        (basis, matrices), (target, resample) = self.design.learnt, np.nonzero(varies)
+        if sample.size > 1:
+            sample = replace(
+                sample, units=sample.units.derive(lambda units: replace(units, counts=units.counts[resample]))
+            )
+        chosen = responses.derive(
+            lambda y, at: Response(np.nan_to_num(y[varies].take(at, axis=1), copy=False), at), self.design.subjects
+        )
+        problem = Problem(Regression(basis), matrices, chosen, sample, len(target), _TOLERANCE)
+        if sample.original:
+            self.original, self._member = problem.solve(), np.where(varies[:, 0], np.cumsum(varies) - 1, -1)
+            return self.original
+        if self.original is None or self._member is None or (at := self._member[target]).min() < 0:
+            return problem.solve()
+        return problem.solve(
+            replace(self.original, theta=self.original.theta[at], information=self.original.information[at])
+        )
+
+    @cached_property
+    def _matrices(self) -> Parts[Matrix]:
+        basis, inputs, purpose = self.design.learnt[0], self.design.inputs, f"the regime `{self.regime}`"
+        return self.source.derive(lambda *values: basis.at(inputs(*values), purpose), self.design.fates, self.wanted)
+
+
+def _extremes(response: Array, subjects: Array, units: Units) -> Array:
+    """NaN if a response that counts is unknown."""
+    y, counts = response.take(subjects, axis=-1), units.counts.take(subjects, axis=-1) > 0
+    return np.array(
+        [
+            np.where(counts, y, np.inf).min(axis=-1, initial=np.inf),
+            np.where(counts, y, -np.inf).max(axis=-1, initial=-np.inf),
+        ]
+    )
+
+
+def _constant(constant: Array, response: Array) -> Step:
+    with np.errstate(divide="ignore"):
+        return Step(response, (np.log(constant) - np.log1p(-constant))[..., None])
+
+
+def _predict(fit: Fit, varies: Array, step: Step, matrix: Matrix, subjects: Array) -> Step:
+    prediction, fitted = (
+        np.broadcast_to(step.prediction, step.response.shape).copy(),
+        np.zeros((len(fit.theta), step.response.shape[-1])),
+    )
+    fitted[:, subjects] = fit.predict(matrix)[:, 0]
+    prediction[varies] = fitted
+    return replace(step, prediction=prediction)
