@@ -1,19 +1,38 @@
 """A command's surroundings: its consoles, its progress bars and its exit code."""
 
 import os
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from io import TextIOWrapper
+from typing import TextIO
 
 import typer
 from rich.console import Console
 
+PIPE_WIDTH = 120
+
 
 def stdout() -> Console:
-    return Console(highlight=False, markup=False, emoji=False)
+    return _console(sys.stdout)
 
 
 def stderr() -> Console:
-    return Console(highlight=False, markup=False, emoji=False, stderr=True)
+    return _console(sys.stderr)
+
+
+def _console(stream: TextIO) -> Console:
+    """Without any escape code in a pipe or under NO_COLOR, where rich alone would still use bold."""
+    if isinstance(stream, TextIOWrapper):
+        stream.reconfigure(errors="backslashreplace")
+    return Console(
+        stderr=stream is sys.stderr,
+        highlight=False,
+        markup=False,
+        emoji=False,
+        force_terminal=False if os.environ.get("NO_COLOR") else None,
+        width=None if stream.isatty() or "COLUMNS" in os.environ else PIPE_WIDTH,
+    )
 
 
 @contextmanager

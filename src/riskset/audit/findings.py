@@ -43,6 +43,10 @@ class Rule:
     fixed: bool = False
     """Its severity cannot be lowered, because no fit is defined, or none is valid, while it is broken."""
 
+    def stops(self, study: Study) -> bool:
+        """Whether the study leaves this rule an error. Only then may its findings stand in for what follows."""
+        return study.audit.severity.get(self.name, self.severity) == "error"
+
     def finding(
         self, study: Study, message: str, location: Location | None = None, remedy: str = "", label: str = ""
     ) -> Finding:

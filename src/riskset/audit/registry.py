@@ -7,8 +7,10 @@ from pkgutil import iter_modules
 
 from riskset.audit import rules
 from riskset.audit.findings import Rule
+from riskset.audit.rules.msm import lowering_problems
 from riskset.errors import Problem, suggest
 from riskset.language.text import locate
+from riskset.spec.periods.study import PeriodStudy
 from riskset.spec.study import Study
 
 
@@ -20,6 +22,8 @@ def all_rules() -> dict[str, Rule]:
 
 
 def severity_problems(study: Study) -> Iterator[Problem]:
+    if isinstance(study, PeriodStudy):
+        yield from lowering_problems(study)
     for name, severity in study.audit.severity.items():
         if name not in all_rules():
             yield Problem(f"there is no rule `{name}`", suggest(name, all_rules()), locate(name))

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import polars as pl
 
 from riskset.language.evaluate import Evaluator
-from riskset.language.layout import CLUSTER, FOLLOWED, INDEX, POSITION, ROW, SUBJECT, anywhere, rows_since
+from riskset.language.layout import CLUSTER, FOLLOWED, INDEX, POSITION, ROW, SUBJECT, anywhere
 from riskset.language.syntax import column
 from riskset.language.values import as_number
+from riskset.numerics.arrays import Array
 from riskset.spec.study import Study
 
 SELECTED = "<selected>"
@@ -26,27 +28,38 @@ def keep(frame: pl.DataFrame, mask: pl.Expr | pl.Series) -> pl.DataFrame:
 
 def arrange(frame: pl.DataFrame, study: Study, by: Sequence[str] = ()) -> pl.DataFrame:
     """Sort by cluster, subject, `by` and source row, and add the columns of `language.layout`."""
-    subject, cluster = pl.col(study.data.subject), study.data.cluster
-    groups = [pl.col(cluster).first(ignore_nulls=True).over(subject), subject] if cluster else [subject]
-    keys = frame.select(group.alias(str(at)) for at, group in enumerate(groups))
-    if (
-        not all(key.filter(key.ne_missing(key.shift())).is_unique().all() for key in keys)
-        or keys.null_count().row(0)[-1]
-    ):
-        order = keys.with_row_index().select(pl.first("index").over(name).alias(name) for name in keys.columns)
-        order = order.hstack(frame.select(*by, ROW))
-        rows = order.select(pl.arg_sort_by(order.columns, nulls_last=True)).to_series()
-        frame, keys = frame[rows], keys[rows]
-    frame = _number(frame, keys.to_series(0), keys.to_series(-1))
+    subject, cluster = study.data.subject, study.data.cluster
+    starts = _starts(frame[subject])
+    if not _is_distinct(frame[subject].gather(starts)):
+        first = frame.select(subject, INDEX.alias(SUBJECT)).select(pl.first(SUBJECT).over(subject))
+        frame = frame[_order(first.hstack(frame.select(*by, ROW)))]
+        starts = _starts(frame[subject])
+    frame = _number(frame, starts)
+    if cluster:
+        names = frame[cluster].gather(starts)
+        if names.has_nulls():
+            names = frame.group_by(SUBJECT, maintain_order=True).agg(pl.col(cluster).first(ignore_nulls=True))[cluster]
+        leader = names.to_frame(CLUSTER).with_row_index().select(pl.first("index").over(CLUSTER)).to_series()
+        frame = frame.with_columns(leader.gather(frame[SUBJECT]).alias(CLUSTER))
+        frame = _renumbered(frame if leader.is_sorted() else frame.sort(CLUSTER, maintain_order=True))
     if frame.select(_out_of_order([*by, ROW]).any()).item():
-        return _number(frame.sort(SUBJECT, *by, ROW, nulls_last=True), frame[CLUSTER], frame[SUBJECT])
+        return _renumbered(frame[_order(frame.select(SUBJECT, *by, ROW))])
     return frame
 
 
 def renumber(frame: pl.DataFrame, mask: pl.Expr) -> pl.DataFrame:
     """Keep some rows of an arranged table, and bring its layout up to date, but for FOLLOWED."""
     kept = keep(frame, mask)
-    return frame if kept is frame else _number(kept, kept[CLUSTER], kept[SUBJECT]).with_columns(kept[FOLLOWED])
+    return frame if kept is frame else _renumbered(kept).with_columns(kept[FOLLOWED])
+
+
+def joined(*frames: pl.DataFrame) -> pl.DataFrame:
+    """Arranged tables as one."""
+    tables, subjects, clusters = [], 0, 0
+    for frame in (frame for frame in frames if frame.height):
+        tables.append(frame.with_columns(pl.col(SUBJECT) + subjects, pl.col(CLUSTER) + clusters))
+        subjects, clusters = tables[-1][SUBJECT][-1] + 1, tables[-1][CLUSTER][-1] + 1
+    return pl.concat(tables or frames[:1], how="vertical_relaxed", rechunk=True)
 
 
 def select_subjects(frame: pl.DataFrame, study: Study) -> tuple[pl.DataFrame, int]:
@@ -63,6 +76,8 @@ def select_subjects(frame: pl.DataFrame, study: Study) -> tuple[pl.DataFrame, in
 
 def with_derived(frame: pl.DataFrame, study: Study) -> pl.DataFrame:
     """Compute the variables that play a column's part."""
+    if not study.derived:
+        return frame
     values = Evaluator(frame, study.full_scope)
     computed = {name: values(column(name)) for name in study.derived}
     return frame.with_columns(
@@ -84,14 +99,41 @@ def judge_entry(frame: pl.DataFrame, study: Study) -> pl.DataFrame:
 
 def excluded(frame: pl.DataFrame, study: Study) -> dict[str, int]:
     """How many subjects each entry criterion is the first to exclude."""
+    if not study.eligibility.entry:
+        return {}
     verdicts = frame.select(pl.col(VERDICT).filter(pl.col(FOLLOWED) == 0)).to_series()
     return {str(name): int((verdicts == number).sum()) for number, name in enumerate(study.eligibility.entry)}
 
 
-def _number(frame: pl.DataFrame, cluster: pl.Series, subject: pl.Series) -> pl.DataFrame:
-    frame = frame.with_columns(cluster.rle_id().alias(CLUSTER), subject.rle_id().alias(SUBJECT))
-    position = frame.select(rows_since(pl.col(SUBJECT).ne_missing(pl.col(SUBJECT).shift()))).to_series().shrink_dtype()
-    return frame.with_columns(position.alias(POSITION), position.alias(FOLLOWED))
+def _starts(keys: pl.Series) -> Array:
+    """Where each run of equal keys begins."""
+    changes = keys[1:].ne_missing(keys[:-1]).arg_true().to_numpy()
+    return np.concatenate([[0], changes + 1])[: len(keys)].astype(np.int32)
+
+
+def _is_distinct(keys: pl.Series) -> bool:
+    return keys.n_unique() == len(keys)
+
+
+def _order(keys: pl.DataFrame) -> pl.Series:
+    return keys.select(pl.arg_sort_by(keys.columns, nulls_last=True)).to_series()
+
+
+def _renumbered(frame: pl.DataFrame) -> pl.DataFrame:
+    starts = _starts(frame[SUBJECT])
+    return _number(frame, starts, frame[CLUSTER].gather(starts).rle_id().to_numpy())
+
+
+def _number(frame: pl.DataFrame, starts: Array, clusters: Array | None = None) -> pl.DataFrame:
+    """The layout, from each subject's first row and cluster."""
+    sizes = np.diff(starts, append=frame.height)
+    subject = pl.Series(np.arange(len(starts), dtype=np.uint32).repeat(sizes))
+    cluster = subject if clusters is None else pl.Series(clusters.repeat(sizes))
+    since = np.arange(frame.height, dtype=np.int32) - starts.repeat(sizes)
+    position = pl.Series(since.astype(np.min_scalar_type(-sizes.max(initial=1) - 1)))
+    return frame.with_columns(
+        cluster.alias(CLUSTER), subject.alias(SUBJECT), position.alias(POSITION), position.alias(FOLLOWED)
+    )
 
 
 def _out_of_order(keys: Sequence[str]) -> pl.Expr:

@@ -1,5 +1,6 @@
 """Syntax trees compiled, node by node, to polars expressions and evaluated on one table."""
 
+import math
 import operator
 from collections.abc import Callable, Iterable
 from functools import reduce
@@ -7,11 +8,11 @@ from functools import reduce
 import polars as pl
 
 from riskset.language import history
-from riskset.language.layout import TURN, previous
+from riskset.language.layout import POSITION, TURN, previous
 from riskset.language.signatures import CLUSTER
 from riskset.language.syntax import Call, Constant, Items, Name, Node
 from riskset.language.timing import Scope
-from riskset.language.values import alike, as_days, as_number, as_truth, from_days, is_date
+from riskset.language.values import alike, as_days, as_number, as_truth, from_days, is_date, is_text
 
 Operation = Callable[..., pl.Expr]
 
@@ -83,7 +84,7 @@ class Evaluator:
     def _compute(self, node: Node) -> pl.Series:
         match node:
             case Constant(value):
-                return pl.select(pl.lit(value)).to_series()
+                return pl.Series([value]).shrink_dtype() if type(value) is int else pl.Series([value])
             case Name(name) if name in self.scope.variables:
                 return self._values(self.scope.variables[name])
             case Name(name):
@@ -92,8 +93,7 @@ class Evaluator:
                 return self._date_sum(node)
             case Call(function, arguments) if function in _ARITHMETIC:
                 numbers = (as_number(self._values(x), x).cast(pl.Float64) for x in arguments)
-                # polars sorts NaN above every number, so an undefined result must be empty before it is compared.
-                return self._apply(_ARITHMETIC[function], *numbers).fill_nan(None)
+                return _defined(self._apply(_ARITHMETIC[function], *numbers))
             case Call(function, arguments) if function in _LOGIC:
                 return self._apply(_LOGIC[function], *map(self.truth, arguments))
             case Call(function, arguments) if function in _OF_ONE_KIND:
@@ -113,9 +113,8 @@ class Evaluator:
                 return self._values(x).is_null()
             case "if", (test, other):
                 return self._apply(_choose, self.truth(test), *self._alike(x, other))
-            case "in", (Items(values) as items,):
-                equals = (Call("==", (x, Constant(value, span=items.span))) for value in values)
-                return self._values(Call("or", (Constant(False), *equals)))
+            case "in", (Items() as items,):
+                return self._member(x, items)
             case "first", _:
                 return self._apply(history.first, self(x))
             case "lag", (Constant(int(n)), fill):
@@ -125,9 +124,17 @@ class Evaluator:
             case "locf", (Constant(int() | None as max_age),):
                 return self._apply(lambda x: history.locf(x, max_age), self(x))
             case "rolling_sum", (Constant(int(n)),):
-                whole = self.number(x).dtype.is_integer()
-                return self._apply(lambda x: history.rolling_sum(x, n, whole), self.number(x))
-        return self._apply(lambda values: history.cumsum(values, self.number(x).dtype.is_integer()), self.number(x))
+                return _defined(history.rolling_sum(self.number(x), self.frame[POSITION], n))
+        return _defined(history.cumsum(self.number(x), self.frame[POSITION]))
+
+    def _member(self, x: Node, items: Items) -> pl.Series:
+        values, given = self._values(x), items.values
+        if is_text(values) and given and all(isinstance(each, str) for each in given):
+            return values.cast(pl.String).is_in(given)
+        if values.dtype.is_numeric() and given and all(type(each) in (int, float) for each in given):
+            return values.cast(pl.Float64).is_in(pl.Series(given, dtype=pl.Float64, strict=False).implode())
+        equals = (Call("==", (x, Constant(value, span=items.span))) for value in given)
+        return self._values(Call("or", (Constant(False), *equals)))
 
     def _in_cluster(self, node: Call) -> pl.Series:
         # These are facts about the record, which a regime's path must not recompute, so the risk sets store them.
@@ -166,6 +173,11 @@ class Evaluator:
             for at, x in enumerate(operands)
         )
         return self.frame.with_columns(**columns).select(operation(*values)).to_series()
+
+
+def _defined(values: pl.Series) -> pl.Series:
+    """polars sorts NaN above every number, so an undefined result must be empty before it is compared."""
+    return values.fill_nan(None) if values.dtype.is_float() and math.isnan(values.sum()) else values
 
 
 def _choose(test: pl.Expr, if_true: pl.Expr, if_false: pl.Expr) -> pl.Expr:

@@ -1,5 +1,6 @@
 """The functions that read a subject's earlier periods, or a cluster's earlier decisions."""
 
+import numpy as np
 import polars as pl
 
 from riskset.language.layout import (
@@ -7,36 +8,48 @@ from riskset.language.layout import (
     DECIDES,
     FOLLOWED,
     INDEX,
+    OPENS,
     POSITION,
-    SUBJECT,
     TURN,
-    at_first_row,
     previous,
     rows_since,
     so_far,
 )
+from riskset.numerics.arrays import cumulate
 
 
 def first(x: pl.Expr) -> pl.Expr:
     return x.gather(INDEX - pl.col(FOLLOWED))
 
 
-def total(x: pl.Expr, whole: bool) -> pl.Expr:
-    """The subject's running total, with empty values as 0."""
-    if not whole:
+def cumsum(x: pl.Series, position: pl.Series) -> pl.Series:
+    """Unknown from the subject's first empty value on."""
+    frame = pl.DataFrame([x.alias("x"), position])
+    total = _total(frame)
+    return frame.select(pl.when(~so_far(pl.col("x").is_null())).then(total)).to_series() if x.has_nulls() else total
+
+
+def rolling_sum(x: pl.Series, position: pl.Series, n: int) -> pl.Series:
+    """Over as many of the last `n` rows as the subject has."""
+    frame, cell = pl.DataFrame([x.alias("x"), position]), pl.col("x")
+    if x.dtype.is_integer():
+        total = pl.lit(_total(frame))
+        window = total - previous(total, pl.lit(0), n)
+    else:
+        # A difference of running totals would carry rounding, or an infinity, from before the window.
+        window = cell.fill_null(0).rolling_sum(n, min_samples=1).over(OPENS.cum_sum())
+    since = rows_since(cell.is_null())
+    return frame.select(pl.when((since >= n) | (since > pl.col(POSITION))).then(window)).to_series()
+
+
+def _total(frame: pl.DataFrame) -> pl.Series:
+    """The subject's running total of `x`, with empty values as 0."""
+    x = frame["x"].fill_null(0)
+    if not x.dtype.is_integer():
         # A subject's total must not carry the rounding of the subjects above it.
-        return x.fill_null(0).cum_sum().over(SUBJECT)
-    x = x.cast(pl.Int64).fill_null(0)
-    return x.cum_sum() - at_first_row(x.cum_sum() - x)
-
-
-def cumsum(x: pl.Expr, whole: bool) -> pl.Expr:
-    return pl.when(~so_far(x.is_null())).then(total(x, whole))
-
-
-def rolling_sum(x: pl.Expr, n: int, whole: bool) -> pl.Expr:
-    known = rows_since(x.is_null()) > pl.col(POSITION).clip(upper_bound=n - 1)
-    return pl.when(known).then(total(x, whole) - previous(total(x, whole), pl.lit(0), n))
+        return frame.select(pl.col("x").fill_null(0).cum_sum().over(OPENS.cum_sum())).to_series()
+    wide = np.int32 if x.dtype == pl.Int8 and len(x) < 1 << 23 else np.int64
+    return pl.Series(cumulate(x.to_numpy().astype(wide), (frame[POSITION] == 0).arg_true().to_numpy()))
 
 
 def ever(x: pl.Expr) -> pl.Expr:

@@ -41,7 +41,14 @@ def rows_since(flag: pl.Expr) -> pl.Expr:
 
 def so_far(flag: pl.Expr) -> pl.Expr:
     """Whether `flag` was true in this row or an earlier one of the subject."""
-    return rows_since(flag) <= pl.col(POSITION)
+    flag = flag.fill_null(False)
+    return pl.when(OPENS | flag).then(flag).forward_fill()
+
+
+def so_far_in(frame: pl.DataFrame, flag: pl.Expr) -> pl.Series:
+    """`so_far`, with no scan in the usual case that a flag is never raised."""
+    raised = frame.select(flag.fill_null(False)).to_series()
+    return frame.select(so_far(pl.lit(raised))).to_series() if raised.any() else raised
 
 
 def earlier(flag: pl.Expr) -> pl.Expr:

@@ -51,6 +51,9 @@ class Node:
 class Constant(Node):
     value: Scalar
 
+    def __repr__(self) -> str:
+        return _canonical(self.value)
+
 
 @dataclass(frozen=True)
 class Name(Node):
@@ -68,6 +71,9 @@ class Name(Node):
 class Items(Node):
     values: tuple[Scalar, ...]
 
+    def __repr__(self) -> str:
+        return f"[{', '.join(map(_canonical, self.values))}]"
+
 
 @dataclass(frozen=True)
 class Call(Node):
@@ -79,6 +85,12 @@ class Call(Node):
     @property
     def children(self) -> tuple[Node, ...]:
         return self.arguments
+
+
+def _canonical(value: Scalar) -> str:
+    """1, 1.0 and true are equal, so nodes that hold them must share a key."""
+    whole = isinstance(value, int | float) and float(value).is_integer()
+    return repr(int(value or 0) if whole else value)
 
 
 def constant(value: Scalar) -> Constant:

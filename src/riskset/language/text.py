@@ -11,11 +11,13 @@ class Text(str):
     def locate(self, start: int, end: int) -> Location | None:
         """Where `self[start:end]` stands. Quoting and folding shift positions, so count occurrences instead."""
         snippet = self[start:end].strip().partition("\n")[0]
-        skip = sum(self.startswith(snippet, at) for at in range(start))
+        skip = self.count(snippet, 0, start)
         for line in self.lines if snippet else ():
-            for at in range(line.column - 1, line.column - 1 + line.length):
-                if line.source.startswith(snippet, at) and (skip := skip - 1) < 0:
-                    return Location(line.file, line.line, at + 1, len(snippet), line.source)
+            pieces = line.source[line.column - 1 : line.column - 1 + line.length].split(snippet, skip + 1)
+            if len(pieces) > skip + 1:
+                at = line.column + len(snippet.join(pieces[:-1]))
+                return Location(line.file, line.line, at, len(snippet), line.source)
+            skip -= len(pieces) - 1
         return next(iter(self.lines), None)
 
 

@@ -10,6 +10,7 @@ from riskset.language.signatures import CLUSTER, HISTORY
 from riskset.language.syntax import Call, Constant, Name, Node
 from riskset.language.text import locate
 
+MAX_USES = 5000
 BASELINE = -1
 """The moment of whatever is known when a period opens. Moments within a period are places in its order, from 0."""
 
@@ -25,6 +26,8 @@ class Use:
     """It is read in the first period only."""
     history: bool = False
     """It passes through a function of earlier periods."""
+    running: bool = False
+    """It is read in a run of periods, as by `cumsum`, and not in one alone."""
     cluster: bool = False
     """It is read from earlier decisions in the cluster."""
     tested: bool = False
@@ -51,6 +54,8 @@ class Scope:
                 message = f"`{name}` is nested more than {MAX_DEPTH} deep, counting the variables that it uses"
                 raise self.variables[name].refuse(message, "simplify it")
             self._uses[name] = self.uses(self.variables[name])
+            if len(self._uses[name]) > MAX_USES:
+                raise self.variables[name].refuse(f"`{name}` reads over {MAX_USES:,} columns and lags", "simplify it")
 
     def uses(self, *nodes: Node) -> tuple[Use, ...]:
         return tuple(dict.fromkeys(use for node in nodes for use in self._trace(node)))
@@ -87,7 +92,7 @@ class Scope:
                 yield from (replace(use, cluster=True) for use in self.uses(x))
                 yield from self.uses(fill)
             case Call(function, arguments) if function in HISTORY:
-                yield from (replace(use, history=True) for use in self.uses(*arguments))
+                yield from (replace(use, history=True, running=True) for use in self.uses(*arguments))
             case _:
                 yield from self.uses(*node.children)
 

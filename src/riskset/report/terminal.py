@@ -1,7 +1,8 @@
 """Findings, problems and results for a terminal. Users' text is never markup, and holds no control characters."""
 
-import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
 
 from rich import box
 from rich.console import Console, RenderableType
@@ -12,22 +13,24 @@ from riskset.audit.findings import Audit, Finding
 from riskset.designs.result import Result
 from riskset.errors import Location, Problem
 from riskset.language.values import show
+from riskset.report.formats import SHOWN_OFFENDERS, counted, printable, rows_of
 from riskset.report.summaries import sections_of
-from riskset.report.summaries.cells import Section
+from riskset.report.summaries.cells import Section, spread
 from riskset.results import Table
 
 _STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan"}
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_SHOWN_OFFENDERS = 20
+_SHOWN_PERIODS = 12
 
 
 def plain(text: object, style: str = "") -> Text:
-    return Text(_CONTROL.sub("\ufffd", str(text).replace("\t", " ")), style)
+    return Text(printable(text), style)
 
 
-def print_problems(console: Console, problems: Iterable[Problem]) -> None:
+def print_problems(console: Console, problems: Iterable[Problem], study: Path | None = None) -> None:
+    """`study` names the file where a problem has no place of its own."""
     for problem in problems:
-        heading = Text.assemble(("error", _STYLES["error"]), plain(f": {problem.message}", "bold"))
+        message = f"{study}: {problem.message}" if study and not problem.location else problem.message
+        heading = Text.assemble(("error", _STYLES["error"]), plain(f": {message}", "bold"))
         _print_lines(console, [heading, *_excerpt(problem.location, "", _STYLES["error"]), *_help(problem.remedy)])
 
 
@@ -35,16 +38,50 @@ def print_audit(console: Console, audit: Audit, show_rows: bool = False) -> None
     for finding in sorted(audit.findings, key=lambda each: list(_STYLES).index(each.severity)):
         _print_lines(console, _finding(finding))
     if show_rows and audit.offenders.height:
-        rows = audit.offenders.group_by("rule", maintain_order=True).head(_SHOWN_OFFENDERS)
-        print_table(console, Table("offenders", f"Offending rows, up to {_SHOWN_OFFENDERS} for each rule", rows))
+        rows = audit.offenders.group_by("rule", maintain_order=True).head(SHOWN_OFFENDERS)
+        print_table(console, Table("offenders", f"Offending rows, up to {SHOWN_OFFENDERS} for each rule", rows))
     console.print(plain(verdict(audit), "bold"))
+
+
+def print_study(console: Console, heading: Path | None, audit: Audit, show_rows: bool, quiet: bool) -> None:
+    """The findings come last, where a terminal leaves them in sight."""
+    if heading:
+        _print_lines(console, [plain(f"== {heading}", "bold")])
+    if not quiet:
+        _print_evidence(console, audit)
+    print_audit(console, audit, show_rows)
+    if heading:
+        console.print()
+
+
+def _print_evidence(console: Console, audit: Audit) -> None:
+    """The audit's tables, the long ones in part, and the rules that it skipped."""
+    for table in audit.tables:
+        if table.name != "attrition" or "reconciliation" not in (each.name for each in audit.tables):
+            print_table(console, _shortened(table))
+    reasons = {
+        reason: [name for name in sorted(audit.skipped) if audit.skipped[name] == reason]
+        for reason in audit.skipped.values()
+    }
+    if reasons:
+        _print_lines(console, (plain(f"skipped ({why}): {', '.join(names)}", "dim") for why, names in reasons.items()))
+
+
+def _shortened(table: Table) -> Table:
+    frame, most = table.frame, _SHOWN_PERIODS if "time" in table.frame else 60
+    shown = {0, 1, *spread(range(frame.height), most - 2)} if frame.height > most else set(range(frame.height))
+    if "sudden_drop" in frame:
+        drops = frame["sudden_drop"].is_not_null().arg_true()[:most].to_list()
+        shown, frame = shown | {*drops, *(at - 1 for at in drops)}, frame if drops else frame.drop("sudden_drop")
+    note = f" {len(shown)} of {frame.height:,} rows are shown; --out writes them all." * (len(shown) < frame.height)
+    return replace(table, frame=frame[sorted(shown)], note=(table.note + note).strip())
 
 
 def verdict(audit: Audit) -> str:
     counts = {severity: sum(each.severity == severity for each in audit.findings) for severity in _STYLES}
-    found = ", ".join(_counted(size, severity) for severity, size in counts.items() if size) or "nothing found"
+    found = ", ".join(counted(size, severity) for severity, size in counts.items() if size) or "nothing found"
     skipped = f", {len(audit.skipped)} skipped" if audit.skipped else ""
-    return f"Audit: {found}; {_counted(len(audit.checked), 'rule')} checked{skipped}."
+    return f"Audit: {found}; {counted(len(audit.checked), 'rule')} checked{skipped}."
 
 
 def print_result(console: Console, result: Result, show_rows: bool = False) -> None:
@@ -58,10 +95,7 @@ def print_result(console: Console, result: Result, show_rows: bool = False) -> N
 
 
 def print_table(console: Console, table: Table) -> None:
-    rows = [
-        ["" if cell is None else f"{cell:.4g}" if _is_fraction(cell) else show(cell) for cell in row]
-        for row in table.frame.rows()
-    ]
+    rows = [[_cell(name, cell) for name, cell in row.items()] for row in table.frame.rows(named=True)]
     labels = next((at for at, kind in enumerate(table.frame.dtypes) if kind.is_numeric()), table.frame.width)
     print_section(console, Section(table.title, table.frame.columns, rows, table.note, labels))
 
@@ -80,12 +114,10 @@ def print_section(console: Console, section: Section) -> None:
     console.print()
 
 
-def _is_fraction(cell: object) -> bool:
-    return isinstance(cell, float) and not cell.is_integer()
-
-
-def _counted(size: int, noun: str) -> str:
-    return f"{size:,} {noun}{'' if size == 1 else 's'}"
+def _cell(column: str, cell: object) -> str:
+    if isinstance(cell, float) and not cell.is_integer():
+        return f"{cell:.{15 if column == 'time' else 4 if abs(cell) < 100 else 7}g}"
+    return "" if cell is None else show(cell)
 
 
 def _print_lines(console: Console, lines: Iterable[RenderableType]) -> None:
@@ -98,9 +130,7 @@ def _finding(finding: Finding) -> Iterator[Text]:
     yield Text.assemble((f"{finding.severity}[{finding.rule}]", style), plain(f": {finding.message}", "bold"))
     yield from _excerpt(finding.location, finding.label, style)
     if finding.rows:
-        shown = ", ".join(map(str, finding.source_rows)) + ", ..." * (finding.rows > len(finding.source_rows))
-        where = f": source row{'s' * (len(finding.source_rows) > 1)} {shown}" if finding.source_rows else ""
-        yield plain(f"   = {_counted(finding.rows, 'row')} of {_counted(finding.subjects, 'subject')}{where}")
+        yield plain(f"   = {rows_of(finding)}")
     yield from _help(finding.remedy)
 
 

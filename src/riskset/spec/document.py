@@ -1,6 +1,8 @@
 """YAML 1.2 read into plain values that remember their lines. Nothing but lists, mappings and scalars is built."""
 
+import re
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
 
 from ruamel.yaml import YAML
@@ -26,8 +28,10 @@ class Document:
         self.problems: list[Problem] = []
         self._lines = source.split("\n")
         self._places: dict[tuple[str, ...], Location] = {}
-        self._values = 0
         self._yaml = YAML(typ="safe", pure=True)
+        # The scanner takes time in the square of the depth, so it must not be the one to find out.
+        if max(accumulate(1 if sign in "[{" else -1 for sign in re.findall(r"[][{}]", source)), default=0) > 200:
+            raise InputError.of(f"{file} is not a study file: it is nested too deeply", "close its brackets")
         try:
             root = self._yaml.compose(source)
         except MarkedYAMLError as error:
@@ -35,6 +39,8 @@ class Document:
         except (YAMLError, RecursionError) as error:
             reason = "it is nested too deeply" if isinstance(error, RecursionError) else str(error).partition("\n")[0]
             raise InputError.of(f"{file} is not a study file: {reason}", "give a YAML text file") from None
+        if root is not None:
+            self._expanded(root, 0, {})
         self.content = None if root is None else self._read(root, ())
         del self._yaml
 
@@ -46,14 +52,21 @@ class Document:
                 found = (*found, key)
         return self._places.get(found)
 
-    def _read(self, node: Node, path: tuple[str, ...]) -> Any:
-        self._values += 1
-        if self._values > MAX_VALUES or len(path) > MAX_NESTING:
+    def _expanded(self, node: Node, depth: int, known: dict[tuple[int, int], int]) -> int:
+        """How many values a node stands for, found without expanding its aliases."""
+        if (id(node), depth) not in known:
+            items = [] if isinstance(node, ScalarNode) or depth > MAX_NESTING else node.value
+            children = (item[1] if isinstance(node, MappingNode) else item for item in items)
+            known[id(node), depth] = 1 + sum(self._expanded(child, depth + 1, known) for child in children)
+        if known[id(node), depth] > MAX_VALUES or depth > MAX_NESTING:
             raise InputError.of(
                 f"{self.file} expands to more than {MAX_VALUES:,} values or {MAX_NESTING} levels",
                 "remove the aliases that repeat each other",
                 self._extent(node)[0],
             )
+        return known[id(node), depth]
+
+    def _read(self, node: Node, path: tuple[str, ...]) -> Any:
         self._places.setdefault(path, self._extent(node)[0])
         kind = str(node.tag).removeprefix(_STANDARD)
         if isinstance(node, MappingNode) and kind == "map":

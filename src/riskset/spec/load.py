@@ -91,7 +91,10 @@ def _explain(error: ErrorDetails, model: type[Study], document: Document) -> Ite
                 remedy = "inside {...}, put an expression that has commas in quotes"
             yield Problem(f"there is no key `{key}`", remedy, place)
         case "missing" if isinstance(path[-1], str):
-            yield Problem(f"the key `{'.'.join(filter(None, [key, path[-1]]))}` is missing", "add it", place)
+            section = _dotted(path[:-1], document.content)
+            fault = "is missing" if section == key else "is not filled in"
+            remedy = "add it" if section == key else "give it a value"
+            yield Problem(f"the key `{'.'.join(filter(None, [section, path[-1]]))}` {fault}", remedy, place)
         case "union_tag_not_found":
             yield Problem(f"the key `{key}.method` is missing", "add it", place)
         case "union_tag_invalid":

@@ -112,6 +112,11 @@ class Study(Section):
         """The names that the study gives a moment, with that moment."""
         raise NotImplementedError
 
+    @property
+    def decision_place(self) -> int:
+        """The moment of treatment, in a design that decides it period by period."""
+        return 0
+
     def roles(self) -> dict[str, Role]:
         """The names that play a part in the design."""
         roles = dict.fromkeys(filter(None, [self.data.subject, self.data.cluster]), Role.ID)
@@ -133,6 +138,10 @@ class Study(Section):
         for name in filter(None, [self.data.subject, self.data.cluster]):
             if name in self.variables:
                 yield Problem(f"`{name}` must be a column of the data", "rename the variable", locate(name))
+        for node in (node for reading in self.readings() for node in reading.nodes):
+            if node == column(self.data.subject):
+                message = f"`{node.text}` is the subject's id: as a factor it expands to too many columns, one each"
+                yield Problem(message, "remove it; errors are already clustered by subject", node.location)
         if self.data.cluster_order and not self.data.cluster:
             yield self.problem("`cluster_order` needs `cluster`", "name the cluster", "data", "cluster_order")
 
@@ -164,7 +173,9 @@ class Study(Section):
         return {each: place for place, name in behind for each in self.full_scope.columns(column(name))} | places
 
     def moment(self, use: Use) -> int:
-        return self.places.get(use.column, BASELINE) if use.current else BASELINE
+        place = BASELINE if use.lag else self.places.get(use.column, BASELINE)
+        # A cluster's earlier decisions are known just before treatment, but what follows them in the period is not.
+        return self.decision_place - 1 if use.cluster and not use.lag and place <= self.decision_place else place
 
     def is_late(self, use: Use, reading: Reading) -> bool:
         return not self.is_baseline(use.column) if reading.before is None else self.moment(use) >= reading.before

@@ -6,10 +6,12 @@ from dataclasses import replace
 import polars as pl
 
 from riskset.audit.checks import Check
+from riskset.audit.damage import BROKEN_HISTORY, GAPPED, LATE, SKIPS
 from riskset.audit.findings import Rule
 from riskset.audit.rules.subjects import (
     MISSING_COVARIATE,
     UNKNOWN_ELIGIBILITY,
+    VARYING_BASELINE,
     covariate_check,
     entry_checks,
     lacking,
@@ -17,10 +19,12 @@ from riskset.audit.rules.subjects import (
 from riskset.audit.rules.timing import is_timely
 from riskset.cohort.periods.columns import (
     ELIGIBLE,
+    ENTERED,
+    HOLED,
+    INVALID,
     LEVEL,
     OPEN,
     OTHERWISE,
-    PERIOD,
     REACHED,
     RECORDED,
     UNRECORDED,
@@ -28,7 +32,7 @@ from riskset.cohort.periods.columns import (
     unknown,
 )
 from riskset.cohort.subjects import VERDICT
-from riskset.language.layout import DECIDES, FOLLOWED, OPENS, POSITION, at_first_row, previous, so_far
+from riskset.language.layout import DECIDES, FOLLOWED, POSITION, at_first_row, earlier, so_far
 from riskset.language.syntax import Node, column
 from riskset.language.text import locate
 from riskset.spec.periods.analyses import Cox, PooledLogistic, Recursion
@@ -41,6 +45,29 @@ NO_LOOK_BACK = Rule(
     detects="An entry criterion uses lag() where the subject has no such earlier row, so only `fill` would decide.",
     bias="Someone with no history passes a washout, and prevalent users enter as new ones.",
     remedy="add an earlier criterion such as `not is_missing(lag(x))`, or supply the history rows",
+    failing="""
+        timing: {start: 0}
+        eligibility:
+          entry:
+            new_user: lag(haart, fill=0) == 0
+
+        id,month,haart
+        7,-1,0
+        7,0,1
+        8,0,1
+    """,
+    mended="""
+        timing: {start: 0}
+        eligibility:
+          entry:
+            seen_before: not is_missing(lag(haart))
+            new_user: lag(haart) == 0
+
+        id,month,haart
+        7,-1,0
+        7,0,1
+        8,0,1
+    """,
 )
 MISSING_TREATMENT = Rule(
     "missing-treatment",
@@ -49,6 +76,8 @@ MISSING_TREATMENT = Rule(
     bias="Unrecorded is neither untreated nor ineligible: either reading distorts the probability of treatment.",
     remedy="record the treatment, or end follow-up there with `treatment.missing: censor`",
     fixed=True,
+    failing="id,month,haart\n7,0,0\n7,1,",
+    mended="treatment: {missing: censor}\n\nid,month,haart\n7,0,0\n7,1,",
 )
 TREATED_WHILE_INELIGIBLE = Rule(
     "treated-while-ineligible",
@@ -56,39 +85,64 @@ TREATED_WHILE_INELIGIBLE = Rule(
     detects="No decision exists, and the recorded treatment differs from `otherwise`.",
     bias="A decision was made that no model accounts for, so its confounding is left in the estimate.",
     remedy="correct `eligibility.decision` or `otherwise`, or the record",
+    failing="""
+        eligibility: {decision: "lag(haart, fill=0) == 0", otherwise: 1}
+
+        id,month,haart
+        7,0,1
+        7,1,0
+    """,
+    mended="""
+        eligibility: {decision: "lag(haart, fill=0) == 0", otherwise: 1}
+
+        id,month,haart
+        7,0,1
+        7,1,1
+    """,
 )
 
 DECISION_RULES = [NO_LOOK_BACK, UNKNOWN_ELIGIBILITY, MISSING_TREATMENT, TREATED_WHILE_INELIGIBLE]
 
-BROKEN_HISTORY = "<broken history>"
-"""An earlier period is skipped, or its treatment unknown. What follows from that is not blamed again."""
+
+def look_back(study: PeriodStudy, *criteria: Node) -> int:
+    """How many earlier rows some entry criteria read."""
+    return max((use.lag for use in study.scope.uses(*criteria) if not use.tested), default=0)
 
 
-def broken_history() -> pl.Expr:
-    skips = ~OPENS & (pl.col(PERIOD).cast(pl.Int32).diff() != 1)
-    return so_far(skips | previous(pl.col(REACHED) & pl.col(LEVEL).is_null(), False)).alias(BROKEN_HISTORY)
+def entry_history_checks(study: PeriodStudy) -> Iterator[Check]:
+    excused = [pl.lit(False)]
+    for number, (name, criterion) in enumerate(study.eligibility.entry.items()):
+        if reach := look_back(study, criterion):
+            judged = (pl.col(FOLLOWED) == 0) & (pl.col(VERDICT) >= number).fill_null(True)
+            short = (
+                judged
+                & (pl.col(POSITION) < reach)
+                & ~(so_far(pl.col(SKIPS) | pl.col(LATE)) & pl.col(ENTERED))
+                & ~pl.col(HOLED)
+            )
+            excused += [short, pl.col(HOLED)] if NO_LOOK_BACK.stops(study) else []
+            message = f"the entry criterion `{name}` looks back further than the subject's first row"
+            yield Check(NO_LOOK_BACK, short, message, criterion.location)
+        if study.reads_treatment(criterion):
+            excused.append(earlier(pl.col(RECORDED).eq_missing(INVALID)))
+    yield from entry_checks(study, unless=pl.any_horizontal(excused))
 
 
 def eligibility_checks(study: PeriodStudy) -> Iterator[Check]:
-    short = []
-    for number, (name, criterion) in enumerate(study.eligibility.entry.items()):
-        if reach := max((use.lag for use in study.scope.uses(criterion) if not use.tested), default=0):
-            judged = (pl.col(FOLLOWED) == 0) & (pl.col(VERDICT) >= number).fill_null(True)
-            short.append(judged & (pl.col(POSITION) < reach))
-            message = f"the entry criterion `{name}` looks back further than the subject's first row"
-            yield Check(NO_LOOK_BACK, short[-1], message, criterion.location)
-    yield from entry_checks(study, unless=pl.any_horizontal(False, *short))
+    yield from entry_history_checks(study)
     treatment, eligible, recorded = study.treatment.column, pl.col(ELIGIBLE), pl.col(RECORDED)
+    decision, otherwise = study.decision, study.otherwise
+    sure = ~(pl.col(GAPPED) & _reads_history(study, decision, otherwise))
     yield Check(
         MISSING_TREATMENT,
-        pl.col(UNRECORDED) & (study.treatment.missing == "error"),
+        pl.col(UNRECORDED) & sure & (study.treatment.missing == "error"),
         f"`{treatment}` is empty at an eligible decision",
         locate(treatment),
+        screen=UNRECORDED,
     )
     if not study.eligibility.decision:
         return
-    decision, otherwise = study.decision, study.otherwise
-    intact = pl.col(REACHED) & ~(pl.col(BROKEN_HISTORY) & study.reads_treatment(decision, otherwise))
+    intact = pl.col(REACHED) & sure & ~(pl.col(BROKEN_HISTORY) & study.reads_treatment(decision, otherwise))
     yield Check(
         UNKNOWN_ELIGIBILITY, intact & eligible.is_null(), "`eligibility.decision` is unknown", decision.location
     )
@@ -150,20 +204,33 @@ def needed_nodes(study: PeriodStudy) -> list[tuple[str, Node, pl.Expr]]:
     ]
 
 
-def covariate_checks(study: PeriodStudy) -> Iterator[Check]:
+def covariate_checks(study: PeriodStudy, periods: int) -> Iterator[Check]:
+    for owner, node, rows in needed_nodes(study):
+        yield covariate_check(owner, node, rows & ~_blamed_elsewhere(study, node))
     intact = ~pl.col(BROKEN_HISTORY) & ~(pl.col(REACHED) & pl.col(LEVEL).is_null())
     settled = (pl.col(ELIGIBLE) | ~pl.col(ELIGIBLE) & pl.col(OTHERWISE).is_not_null()).fill_null(False)
-    for owner, node, rows in needed_nodes(study):
-        uses = study.scope.uses(node)
-        if any(use.column == study.treatment.column for use in uses):
-            rows &= intact
-        if uses and all(use.column in study.timing.baseline for use in uses):
-            rows &= at_first_row(pl.col(lacking(node)))
-        yield covariate_check(owner, node, rows)
-    for name in study.regimes:
+    for name, regime in study.regimes.items():
         reading = study.regime_reading(name)
-        if is_timely(study, reading):
-            rows = pl.col(unknown(name)) & intact & settled
-            yield Check(
-                MISSING_COVARIATE, rows, f"{reading.owner} needs a value that is empty", study.locate("regimes", name)
-            )
+        if is_timely(study, reading) and not (isinstance(regime, list) and len(regime) != periods):
+            rows, message = pl.col(unknown(name)) & intact & settled, f"{reading.owner} needs a value that is empty"
+            yield Check(MISSING_COVARIATE, rows, message, study.locate("regimes", name), screen=unknown(name))
+
+
+def _blamed_elsewhere(study: PeriodStudy, node: Node) -> pl.Expr:
+    """The rows in which another error explains why a node has no value."""
+    uses, reached = study.scope.uses(node), pl.col(REACHED)
+    causes = [pl.col(GAPPED) & _reads_history(study, node)]
+    if any(use.column == study.treatment.column for use in uses):
+        causes.append(pl.col(BROKEN_HISTORY))
+    if any(study.is_treatment(use) and use.current for use in uses):
+        causes.append(reached & pl.col(LEVEL).is_null())
+    if set(study.scope.columns(node)) & set(study.scope.columns(study.decision)):
+        causes.append(reached & pl.col(ELIGIBLE).is_null())
+    baseline = uses and all(use.column in study.timing.baseline and not use.history for use in uses)
+    if baseline and VARYING_BASELINE.stops(study):
+        causes.append(~at_first_row(pl.col(lacking(node))))
+    return pl.any_horizontal(causes)
+
+
+def _reads_history(study: PeriodStudy, *nodes: Node) -> bool:
+    return any(use.history for use in study.scope.uses(*nodes))

@@ -10,6 +10,12 @@ SEPARATION = Rule(
     detects="Some terms predict a response perfectly, so their coefficients are infinite. They are left empty.",
     bias="Probabilities of 0 or 1 mean that some subjects never make a choice, so no weight can stand in for it.",
     remedy="merge levels, drop the term, or restrict the study to those who have a real choice",
+    failing="""
+        # Nobody at the rural site is ever treated.
+        timing: {baseline: [site]}
+        treatment: {model: cd4 + site}
+    """,
+    mended="data: {where: site != 'rural'}\ntiming: {baseline: [site]}\ntreatment: {model: cd4 + site}",
 )
 FEW_CLUSTERS = Rule(
     "few-clusters",
@@ -17,6 +23,8 @@ FEW_CLUSTERS = Rule(
     detects="Sandwich or bootstrap errors rest on fewer than 30 clusters.",
     bias="Such errors are too small on average, and their intervals too narrow.",
     remedy="read the intervals as too narrow, or cluster on smaller units if they are independent",
+    failing="data: {cluster: site}     # three sites",
+    mended="data: {cluster: clinic}   # sixty clinics",
 )
 
 MIN_CLUSTERS = 30

@@ -7,6 +7,7 @@ import polars as pl
 from riskset.audit.findings import Audit, Finding, Rule, ran
 from riskset.audit.rules.timing import chain_of
 from riskset.cohort.periods.columns import LEVEL, PERIOD, REACHED
+from riskset.errors import Problem
 from riskset.language.layout import previous
 from riskset.language.timing import Use
 from riskset.spec.periods.analyses import Cox, PooledLogistic
@@ -18,6 +19,8 @@ CONFOUNDER_IN_MSM = Rule(
     detects="`hazard` uses a time-varying covariate, lagged or not.",
     bias="The model is no longer marginal: it blocks the part of the effect that runs through the covariate.",
     remedy="leave it to the weight models; first(x) gives its value at the start",
+    failing="analyses:\n  msm: {method: pooled_logistic, hazard: cumsum(haart) + cd4}",
+    mended="analyses:\n  msm: {method: pooled_logistic, hazard: cumsum(haart) + first(cd4)}",
 )
 NUMERATOR_NOT_IN_MSM = Rule(
     "numerator-not-in-msm",
@@ -25,6 +28,12 @@ NUMERATOR_NOT_IN_MSM = Rule(
     detects="A numerator uses a covariate, other than time and treatment history, that an uncloned `hazard` lacks.",
     bias="The weights leave that covariate's confounding in place, and nothing else removes it.",
     remedy="add it to `hazard` if it is a baseline variable, or take it out of the numerator",
+    failing="treatment: {numerator: age}\nanalyses:\n  msm: {method: pooled_logistic, hazard: cumsum(haart)}",
+    mended="""
+        treatment: {numerator: age}
+        analyses:
+          msm: {method: pooled_logistic, hazard: cumsum(haart) + age}
+    """,
 )
 CURRENT_TREATMENT_ONLY = Rule(
     "current-treatment-only",
@@ -32,6 +41,8 @@ CURRENT_TREATMENT_ONLY = Rule(
     detects="`hazard` has no treatment history, although treatment both starts and stops in the data.",
     bias="An effect that lasts or builds up is ascribed to the current period alone, which distorts every risk.",
     remedy="add a history term, such as lag(a, fill=0) or cumsum(a)",
+    failing="analyses:\n  msm: {method: pooled_logistic, hazard: haart}",
+    mended="analyses:\n  msm: {method: pooled_logistic, hazard: haart + cumsum(haart)}",
 )
 
 
@@ -45,10 +56,8 @@ def audit_hazards(study: PeriodStudy) -> Audit:
     return ran([CONFOUNDER_IN_MSM, NUMERATOR_NOT_IN_MSM], findings)
 
 
-def switches(frame: pl.DataFrame, study: PeriodStudy) -> tuple[int, int]:
+def switches(frame: pl.DataFrame) -> tuple[int, int]:
     """How often treatment starts and stops in a part."""
-    if not _without_history(study):
-        return 0, 0
     level, before = pl.col(LEVEL), previous(pl.col(LEVEL), pl.when(pl.col(PERIOD) >= 0).then(0))
     starts, stops = frame.select(
         starts=(pl.col(REACHED) & (level > before)).sum(), stops=(pl.col(REACHED) & (level < before)).sum()
@@ -63,13 +72,23 @@ def audit_history_terms(study: PeriodStudy, starts: int, stops: int) -> Audit:
             f"the hazard of `{name}` knows only the current treatment, which stops {stops:,} times in the data",
             study.locate("analyses", name, "hazard"),
         )
-        for name in _without_history(study)
+        for name in without_history(study)
         if starts and stops
     ]
     return ran([CURRENT_TREATMENT_ONLY], findings)
 
 
-def _without_history(study: PeriodStudy) -> list[str]:
+def lowering_problems(study: PeriodStudy) -> Iterator[Problem]:
+    """A hazard with a time-varying covariate has coefficients, but predicts no regime's risk."""
+    for name, analysis in study.analyses.items() if not CONFOUNDER_IN_MSM.stops(study) else ():
+        if isinstance(analysis, PooledLogistic) and study.regimes_of(analysis):
+            if any(_confounders(study, name, study.scope.uses(*analysis.hazard.inputs))):
+                message = f"`confounder-in-msm` cannot be lowered: `{name}` could not predict the risks of its regimes"
+                yield study.problem(message, CONFOUNDER_IN_MSM.remedy, "audit", "severity", CONFOUNDER_IN_MSM.name)
+
+
+def without_history(study: PeriodStudy) -> list[str]:
+    """The analyses whose hazard holds no earlier treatment."""
     return [
         name
         for name, analysis in study.analyses.items()

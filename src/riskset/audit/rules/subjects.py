@@ -1,5 +1,6 @@
 """Rules about keys, baseline values, entry and needed values, which every design shares."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import polars as pl
@@ -7,7 +8,7 @@ import polars as pl
 from riskset.audit.checks import Check
 from riskset.audit.findings import Rule
 from riskset.cohort.subjects import SELECTED, UNDECIDED, VERDICT
-from riskset.language.layout import FOLLOWED, at_first_row
+from riskset.language.layout import FOLLOWED, OPENS, at_first_row
 from riskset.language.syntax import Node
 from riskset.language.text import locate
 from riskset.spec.study import Study
@@ -19,6 +20,8 @@ MISSING_KEY = Rule(
     bias="The row belongs to nobody's history. Dropping it would lose person-time, and perhaps an event.",
     remedy="fill in the key, or remove the row from the data",
     fixed=True,
+    failing="id,month\n7,0\n,1",
+    mended="id,month\n7,0\n7,1",
 )
 DUPLICATE_PERIOD = Rule(
     "duplicate-period",
@@ -27,6 +30,8 @@ DUPLICATE_PERIOD = Rule(
     bias="The period is counted twice, and lag() reads the copy in place of the period before.",
     remedy="keep one row per subject and period; a join with repeated keys is the usual cause",
     fixed=True,
+    failing="id,month\n7,0\n7,1\n7,1",
+    mended="id,month\n7,0\n7,1",
 )
 OFF_GRID_TIME = Rule(
     "off-grid-time",
@@ -35,6 +40,8 @@ OFF_GRID_TIME = Rule(
     bias="Rounding it could move a measurement to before a decision that it followed.",
     remedy="assign each row to a period in the data, or correct `timing`",
     fixed=True,
+    failing="id,month\n7,0\n7,1.5\n7,2",
+    mended="id,month\n7,0\n7,1\n7,2",
 )
 VARYING_BASELINE = Rule(
     "varying-baseline",
@@ -42,6 +49,8 @@ VARYING_BASELINE = Rule(
     detects="A baseline variable differs from the subject's first value.",
     bias="A value that changes may carry the effect of treatment into a model that takes it as fixed beforehand.",
     remedy="repeat the first value in every row, or declare the column as time-varying in `timing`",
+    failing="id,month,age\n7,0,41\n7,1,42",
+    mended="id,month,age\n7,0,41\n7,1,41",
 )
 INVALID_WEIGHT = Rule(
     "invalid-weight",
@@ -50,6 +59,8 @@ INVALID_WEIGHT = Rule(
     bias="The subject would vanish from every fit, or count against the others, while still being counted.",
     remedy="give every subject a positive weight, or leave some out with `data.where`",
     fixed=True,
+    failing="data: {weight: w}\n\nid,month,w\n7,0,0\n8,0,1.5",
+    mended="data: {weight: w, where: w > 0}\n\nid,month,w\n7,0,0\n8,0,1.5",
 )
 UNKNOWN_ELIGIBILITY = Rule(
     "unknown-eligibility",
@@ -58,6 +69,8 @@ UNKNOWN_ELIGIBILITY = Rule(
     bias="Taking unknown for ineligible removes decisions by a cause, missingness, that is seldom random.",
     remedy="say what an empty value means, with coalesce(), is_missing() or lag(..., fill=)",
     fixed=True,
+    failing="eligibility: {decision: lag(haart) == 0, otherwise: 1}\n\nid,month,haart\n7,0,0",
+    mended='eligibility: {decision: "lag(haart, fill=0) == 0", otherwise: 1}\n\nid,month,haart\n7,0,0',
 )
 MISSING_COVARIATE = Rule(
     "missing-covariate",
@@ -66,6 +79,8 @@ MISSING_COVARIATE = Rule(
     bias="Dropping the row changes the risk set of one model alone, and breaks the product that forms the weight.",
     remedy="say what to use, with locf(), coalesce() or lag(..., fill=), or impute it first",
     fixed=True,
+    failing="treatment: {model: cd4}\n\nid,month,cd4\n7,0,410\n7,1,",
+    mended="treatment: {model: locf(cd4)}\n\nid,month,cd4\n7,0,410\n7,1,",
 )
 
 
@@ -79,7 +94,8 @@ def subject_checks(study: Study, baseline: Sequence[str], rows: pl.Expr) -> Iter
     data, first = study.data, pl.col(FOLLOWED) == 0
     entered = first & pl.col(VERDICT).is_null()
     for name in filter(None, dict.fromkeys([*baseline, data.cluster, data.weight])):
-        yield Check(VARYING_BASELINE, rows & _varies(name), f"`{name}` changes within a subject", locate(name))
+        message, fixed = f"`{name}` changes within a subject", name in (data.cluster, data.weight)
+        yield Check(VARYING_BASELINE, rows & _varies(name), message, locate(name), screen=_changes(name), fixed=fixed)
     if data.cluster:
         yield Check(
             MISSING_KEY, entered & pl.col(data.cluster).is_null(), f"`{data.cluster}` is empty", locate(data.cluster)
@@ -89,8 +105,11 @@ def subject_checks(study: Study, baseline: Sequence[str], rows: pl.Expr) -> Iter
         yield Check(INVALID_WEIGHT, entered & ~valid, f"`{data.weight}` is not a positive number", locate(data.weight))
     if data.where:
         place = data.where.location
-        yield Check(VARYING_BASELINE, rows & _varies(SELECTED), "`data.where` changes within a subject", place)
-        yield Check(UNKNOWN_ELIGIBILITY, first & pl.col(SELECTED).is_null(), "`data.where` is unknown", place)
+        yield Check(
+            VARYING_BASELINE, rows & _varies(SELECTED), "`data.where` changes within a subject", place, fixed=True
+        )
+        unknown = first & rows & pl.col(SELECTED).is_null() & at_first_row(pl.col(SELECTED)).is_null()
+        yield Check(UNKNOWN_ELIGIBILITY, unknown, "`data.where` is unknown", place)
 
 
 def entry_checks(study: Study, unless: pl.Expr) -> Iterator[Check]:
@@ -105,13 +124,18 @@ def lacking(node: Node) -> str:
 
 
 def lacks(values: pl.Series) -> pl.Series:
-    return ~values.is_finite().fill_null(False) if values.dtype.is_float() else values.is_null()
+    finite = not values.dtype.is_float() or math.isfinite(values.sum())
+    return values.is_null() if finite else ~values.is_finite().fill_null(False)
 
 
 def covariate_check(owner: str, node: Node, rows: pl.Expr) -> Check:
     """The table must have the column `lacking(node)`."""
     message = f"{owner} needs `{node.text}`, which is empty or not finite"
-    return Check(MISSING_COVARIATE, rows & pl.col(lacking(node)), message, node.location)
+    return Check(MISSING_COVARIATE, rows & pl.col(lacking(node)), message, node.location, screen=lacking(node))
+
+
+def _changes(name: str) -> pl.Expr:
+    return pl.col(name).ne_missing(pl.col(name).shift()) & ~OPENS
 
 
 def _varies(name: str) -> pl.Expr:

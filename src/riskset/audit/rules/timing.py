@@ -13,6 +13,8 @@ LOOK_AHEAD = Rule(
     bias="Adjusting for what treatment has changed removes part of its effect, and selects on its consequences.",
     remedy="use the earlier period's value with lag(), or correct `timing.order`",
     fixed=True,
+    failing="timing: {order: [haart, cd4, dropout, died]}\ntreatment: {model: cd4}",
+    mended="timing: {order: [haart, cd4, dropout, died]}\ntreatment: {model: 'lag(cd4, fill=500)'}",
 )
 UNDECLARED_TIMING = Rule(
     "undeclared-timing",
@@ -21,6 +23,8 @@ UNDECLARED_TIMING = Rule(
     bias="Nothing can show that the column is known in time, so a look-ahead would pass unseen.",
     remedy="list the column in `timing`, under the moment at which it becomes known",
     fixed=True,
+    failing="timing: {baseline: []}\ntreatment: {model: age + cd4}",
+    mended="timing: {baseline: [age]}\ntreatment: {model: age + cd4}",
 )
 
 

@@ -11,6 +11,7 @@ from riskset.cohort.periods.columns import (
     OPEN,
     PERIOD,
     REACHED,
+    STAYS,
     UNRECORDED,
     at_risk,
     followers,
@@ -43,27 +44,44 @@ class Cohort:
 
 
 def count_periods(frame: pl.DataFrame, study: PeriodStudy, grid: Grid) -> Counts:
-    outcome, decides = study.outcome_column, pl.col(DECIDES)
+    outcome = study.outcome_column
     sets = {
         ("open", ""): pl.col(OPEN),
+        **decision_sets(study),
+        **{("at risk", name): pl.col(at_risk(name)) for name in study.stops},
+        **{("ended", name): happens(name) for name in study.stops},
+        ("outcome", ""): pl.col(at_risk(outcome)),
+        ("stays", ""): pl.col(STAYS),
+        **{("followers", name): followers(study, name, outcome) for name in study.regimes},
+    }
+    return count_sets(flags_of(frame, sets), frame[PERIOD].clip(0), grid.size)
+
+
+def decision_sets(study: PeriodStudy) -> dict[tuple[str, str], pl.Expr]:
+    """The denominators of treatment."""
+    decides = pl.col(DECIDES)
+    return {
         ("reached", ""): pl.col(REACHED),
         ("ineligible", ""): pl.col(REACHED) & ~pl.col(ELIGIBLE),
         ("unrecorded", ""): pl.col(UNRECORDED),
         ("decisions", ""): decides,
         **{("assigned", name): decides & (pl.col(LEVEL) == at) for at, name in enumerate(study.treatment.levels)},
-        **{("at risk", name): pl.col(at_risk(name)) for name in study.stops},
-        **{("ended", name): happens(name) for name in study.stops},
-        ("outcome", ""): pl.col(at_risk(outcome)),
-        **{("followers", name): followers(study, name, outcome) for name in study.regimes},
     }
+
+
+def flags_of(frame: pl.DataFrame, sets: dict[tuple[str, str], pl.Expr]) -> dict[tuple[str, str], pl.Series]:
     flags = frame.select(flag.fill_null(False).alias(str(at)) for at, flag in enumerate(sets.values()))
-    period = frame[PERIOD]
-    everyone = np.bincount(period.clip(0).to_numpy(), minlength=grid.size)
+    return {(kind, str(name)): flag for (kind, name), flag in zip(sets, flags, strict=True)}
+
+
+def count_sets(flags: dict[tuple[str, str], pl.Series], group: pl.Series, size: int) -> Counts:
+    """Each set's rows in groups that are numbered from 0 to `size` - 1."""
+    everyone = np.bincount(group.to_numpy(), minlength=size)
 
     def count(flag: pl.Series) -> Array:
         # Most sets hold nearly every row or nearly none, so count the smaller side.
         most = flag.sum() > len(flag) / 2
-        found = np.bincount(period.filter(~flag if most else flag).clip(0).to_numpy(), minlength=grid.size)
+        found = np.bincount(group.filter(~flag if most else flag).to_numpy(), minlength=size)
         return everyone - found if most else found
 
-    return {(kind, str(name)): count(flag) for (kind, name), flag in zip(sets, flags, strict=True)}
+    return {key: count(flag) for key, flag in flags.items()}

@@ -32,6 +32,8 @@ STAYS = "<stays>"
 """Still followed when the period closes."""
 
 INVALID = -1
+ENDED = -1
+"""The verdict of a subject whose follow-up ended in the history rows, and whom no entry criterion judges."""
 
 
 def at_risk(column: str | None) -> str:

@@ -22,11 +22,17 @@ class Grid:
     start: int
     step: int
     size: int
+    strays: tuple[int, ...] = ()
+    """The periods of rows that have no subject, any of which may be the one that a subject lacks."""
 
     @property
     def times(self) -> Array:
         """The periods of follow-up, in the data's own units."""
         return self.start + self.step * np.arange(self.size)
+
+    def has_stray(self, offset: int) -> pl.Expr:
+        """Whether a row without a subject lies so many periods from this one."""
+        return (pl.col(PERIOD).cast(pl.Int64) + offset).is_in(self.strays) if self.strays else pl.lit(False)
 
     def periods(self, times: Sequence[float], location: Location | None) -> Array:
         """The numbers of the periods at these times, in rising order."""
@@ -37,14 +43,18 @@ class Grid:
 
 
 def find_grid(parts: Parts[pl.DataFrame], study: PeriodStudy) -> Grid:
-    timing, index = study.timing, pl.col(study.timing.index)
-    place = study.locate("timing", "index")
+    timing, place = study.timing, study.locate("timing", "index")
 
-    def whole_times(frame: pl.DataFrame) -> list[int]:
-        times = frame.select(index.filter(pl.col(study.data.subject).is_not_null()).unique().cast(pl.Float64))
-        return times.filter(index == index.floor(), index.abs() < 1e15).to_series().cast(pl.Int64).to_list()
+    def whole_times(frame: pl.DataFrame) -> tuple[list[int], list[int]]:
+        """Those of the subjects' rows, and of the rest."""
+        times, stray = frame[timing.index], frame[study.data.subject].is_null()
+        if stray.any():
+            return _whole(times.filter(~stray)), _whole(times.filter(stray))
+        if times.dtype.is_integer() and timing.step == 1 and times.count():
+            return _whole(pl.Series([times.min(), times.max()])) or _whole(times), []
+        return _whole(times), []
 
-    times = np.unique(parts.total(whole_times))
+    times, strays = map(np.unique, parts.total(whole_times))
     if not len(times):
         message = f"no row that the study keeps has a subject and a whole number in `{timing.index}`"
         raise InputError.of(message, "number the periods with whole numbers, and check `data.where`", place)
@@ -56,13 +66,29 @@ def find_grid(parts: Parts[pl.DataFrame], study: PeriodStudy) -> Grid:
     if (end - start) // timing.step >= MAX_PERIODS:
         message = f"`{timing.index}` runs from {start} to {end}, which is more than {MAX_PERIODS:,} periods"
         raise InputError.of(message, "set `timing.step` or `timing.end`, or number the periods", place)
-    return Grid(start, timing.step, (end - start) // timing.step + 1)
+    periods = tuple(int(time - start) // timing.step for time in strays if abs(time - start) < 2**31)
+    return Grid(start, timing.step, (end - start) // timing.step + 1, periods)
+
+
+def _whole(times: pl.Series) -> list[int]:
+    return [int(time) for time in times.unique().drop_nulls() if abs(time) < 1e15 and time == int(time)]
+
+
+def beyond_end(study: PeriodStudy) -> pl.Expr:
+    """The rows that `timing.end` leaves out, on the grid or off it."""
+    index, end = pl.col(study.timing.index), study.timing.end
+    return pl.lit(False) if end is None else (index > end).fill_null(False)
 
 
 def place_on(grid: Grid, frame: pl.DataFrame, study: PeriodStudy) -> pl.DataFrame:
     """Add PERIOD and REPEAT to an arranged table."""
-    steps = (pl.col(study.timing.index).cast(pl.Float64) - grid.start) / grid.step
-    period = frame.select(steps.alias(PERIOD)).select(pl.when(pl.col(PERIOD) == pl.col(PERIOD).floor()).then(PERIOD))
-    frame = frame.with_columns(period.to_series().cast(pl.Int32, strict=False).shrink_dtype())
+    times = frame[study.timing.index]
+    if times.dtype.is_signed_integer() and (grid.start, grid.step) == (0, 1) and times.dtype != pl.Int64:
+        period = times
+    else:
+        steps = (times.cast(pl.Float64) - grid.start).to_frame(PERIOD)
+        whole = steps.select(pl.when(pl.col(PERIOD) % grid.step == 0).then((pl.col(PERIOD) / grid.step).round()))
+        period = whole.to_series().clip(-(2**30), 2**30).cast(pl.Int32).shrink_dtype()
+    frame = frame.with_columns(period.alias(PERIOD))
     repeat = (pl.col(PERIOD) == previous(pl.col(PERIOD))).fill_null(False)
     return frame.with_columns((repeat & pl.col(study.data.subject).is_not_null()).alias(REPEAT))

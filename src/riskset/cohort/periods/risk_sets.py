@@ -4,6 +4,7 @@ import polars as pl
 
 from riskset.cohort.periods.columns import (
     ELIGIBLE,
+    ENDED,
     ENTERED,
     HOLED,
     INVALID,
@@ -19,12 +20,12 @@ from riskset.cohort.periods.columns import (
     UNRECORDED,
     at_risk,
 )
-from riskset.cohort.periods.grid import Grid
+from riskset.cohort.periods.grid import Grid, beyond_end
 from riskset.cohort.periods.regimes import adherence
 from riskset.cohort.periods.treatment import evaluate_level, recorded_levels, run_forward, with_levels
 from riskset.cohort.subjects import VERDICT, judge_entry, renumber, with_derived
 from riskset.language.evaluate import Evaluator
-from riskset.language.layout import DECIDES, FOLLOWED, INDEX, POSITION, SUBJECT, TURN, anywhere, earlier
+from riskset.language.layout import DECIDES, FOLLOWED, INDEX, POSITION, SUBJECT, TURN, anywhere, previous, so_far_in
 from riskset.language.signatures import CLUSTER
 from riskset.spec.periods.study import PeriodStudy
 
@@ -32,14 +33,13 @@ from riskset.spec.periods.study import PeriodStudy
 def usable_rows(frame: pl.DataFrame, study: PeriodStudy, grid: Grid) -> pl.DataFrame:
     """The rows that have a subject and a period of their own, up to `end`, of subjects with any from `start` on."""
     period = pl.col(PERIOD)
-    frame = frame.with_columns(
-        (anywhere(period.is_null()) if frame[PERIOD].has_nulls() else pl.lit(False)).alias(HOLED)
-    )
+    holed = anywhere(period.is_null() & ~beyond_end(study)) if frame[PERIOD].has_nulls() else pl.lit(False)
+    frame = frame.with_columns(holed.alias(HOLED))
     frame = renumber(frame, pl.col(study.data.subject).is_not_null() & (period < grid.size) & ~pl.col(REPEAT))
-    followed = pl.col(POSITION)
-    if (frame[PERIOD] < 0).any():
-        frame = renumber(frame, anywhere(period >= 0))
-        followed = followed - (period < 0).sum().over(SUBJECT).cast(pl.Int32)
+    if not (frame[PERIOD] < 0).any():
+        return frame.with_columns(frame[POSITION].alias(FOLLOWED))
+    frame = renumber(frame, anywhere(period >= 0))
+    followed = pl.col(POSITION) - (period < 0).sum().over(SUBJECT).cast(frame[POSITION].dtype)
     return frame.with_columns(followed.alias(FOLLOWED))
 
 
@@ -59,7 +59,8 @@ def _treatment_history(frame: pl.DataFrame, study: PeriodStudy) -> pl.DataFrame:
     """Where no decision exists and treatment is empty, history sees `otherwise`."""
     frame = frame.with_columns(recorded_levels(frame, study).alias(RECORDED))
     recorded, empty = pl.col(RECORDED), frame[RECORDED].is_null()
-    frame = with_levels(frame, frame.select(pl.when(recorded != INVALID).then(recorded)).to_series(), study)
+    valid = pl.when(recorded != INVALID).then(recorded) if (frame[RECORDED] == INVALID).any() else recorded
+    frame = with_levels(frame, frame.select(valid).to_series(), study)
     if not study.eligibility.decision or not empty.any():
         return frame
 
@@ -82,9 +83,12 @@ def _follow_up(frame: pl.DataFrame, study: PeriodStudy) -> pl.DataFrame:
     def reaches(place: int) -> pl.Expr:
         return pl.all_horizontal(OPEN, *(~end for at, end in ends.items() if at < place))
 
-    frame = frame.with_columns((~earlier(pl.any_horizontal(pl.col(PERIOD).is_null(), *ends.values()))).alias(LIVE))
-    alive = pl.col(LIVE).gather(INDEX - pl.col(FOLLOWED)) if (frame[PERIOD] < 0).any() else pl.lit(True)
-    frame = frame.with_columns((pl.col(VERDICT).is_null() & alive).alias(ENTERED))
+    over = previous(pl.any_horizontal(pl.col(PERIOD).is_null(), *ends.values()), False)
+    frame = frame.with_columns((~so_far_in(frame, over)).alias(LIVE))
+    if (frame[PERIOD] < 0).any():
+        alive = pl.col(LIVE).gather(INDEX - pl.col(FOLLOWED))
+        frame = frame.with_columns(pl.when(alive).then(VERDICT).otherwise(pl.lit(ENDED, pl.Int16)).alias(VERDICT))
+    frame = frame.with_columns(pl.col(VERDICT).is_null().alias(ENTERED))
     frame = frame.with_columns((pl.col(ENTERED) & pl.col(LIVE) & (pl.col(PERIOD) >= 0)).alias(OPEN))
     reached = reaches(study.decision_place)
     return frame.with_columns(
@@ -100,8 +104,8 @@ def _follow_up(frame: pl.DataFrame, study: PeriodStudy) -> pl.DataFrame:
 
 
 def _with_cluster_history(frame: pl.DataFrame, study: PeriodStudy) -> pl.DataFrame:
-    nodes = [node for reading in study.readings() for node in reading.nodes]
-    calls = study.scope.calls(CLUSTER, *nodes, *study.scope.variables.values())
+    nodes = [*(node for reading in study.readings() for node in reading.nodes), *study.scope.variables.values()]
+    calls = study.scope.calls(CLUSTER, *nodes)
     if not calls:
         return frame
     subject = pl.col(study.data.subject)

@@ -17,6 +17,9 @@ _FIXED, _WHERE = "<fixed>", "<where>"
 def level_numbers(values: pl.Series, node: Node, study: PeriodStudy) -> pl.Series:
     """0 for the reference level, and so on; INVALID for what is no level."""
     levels = study.treatment.values
+    counted = levels == list(range(len(levels))) and values.dtype.is_integer()
+    if counted and (values >= 0).all() and (values < len(levels)).all():
+        return values.cast(pl.Int8)
     if isinstance(levels[0], str):
         x = pl.lit(values.cast(pl.String) if is_text(values) or not values.count() else values.cast(pl.String) + "?")
     else:

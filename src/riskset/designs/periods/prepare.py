@@ -3,26 +3,33 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
 from typing import Any
 
+import numpy as np
 import polars as pl
 
-from riskset.audit.checks import audit_of, offending
-from riskset.audit.findings import Audit, not_run, ran
-from riskset.audit.periods import DATA_RULES, audit_study, row_checks, with_evidence
+from riskset.audit.checks import Check, audit_of, offending
+from riskset.audit.findings import Audit, ran
+from riskset.audit.periods import DATA_RULES, audit_study, hidden_by, row_checks, stated_grid, with_evidence
 from riskset.audit.rules import msm, support
 from riskset.audit.rules.decisions import needed_nodes
 from riskset.audit.rules.follow_up import period_key_checks
+from riskset.cohort.periods import factors, flow
 from riskset.cohort.periods.cohort import Cohort, count_periods
 from riskset.cohort.periods.columns import ENTERED, OPEN, PERIOD
 from riskset.cohort.periods.grid import Grid, find_grid, place_on
 from riskset.cohort.periods.risk_sets import risk_sets, usable_rows
 from riskset.cohort.sample import sample_of
-from riskset.cohort.subjects import arrange, excluded, renumber, select_subjects
+from riskset.cohort.subjects import arrange, joined, renumber, select_subjects
 from riskset.data.parts import Parts
 from riskset.designs.periods.built import BuiltPeriods
+from riskset.designs.periods.denominators import count_tables
+from riskset.designs.periods.schedule import schedule_tables
 from riskset.errors import FitError
 from riskset.language.evaluate import Evaluator
+from riskset.language.syntax import Node
+from riskset.numerics.arrays import Array
 from riskset.spec.periods.study import PeriodStudy
 
 
@@ -31,57 +38,93 @@ class PeriodDesign:
     study: PeriodStudy
 
     def audit_study(self) -> Audit:
-        return audit_study(self.study)
+        grid = stated_grid(self.study)
+        return audit_study(self.study, grid) + Audit(tables=schedule_tables(self.study, grid))
 
     def prepare(self, parts: Parts[pl.DataFrame], names: Sequence[str]) -> tuple[Audit, Callable[[], BuiltPeriods]]:
         study = self.study.model_copy(update={"analyses": {name: self.study.analyses[name] for name in names}})
-        unselected = 0
+        whole: flow.Flow = {}
+        largest: list[int] = []
         if study.data.where:
-            parts, unselected = parts.derive_and_total(lambda frame: select_subjects(_arranged(frame, study), study))
+            parts, (whole, largest) = parts.derive_and_total(partial(_selected, study))
         grid = find_grid(parts, study)
-        rows, found = parts.derive_and_total(partial(_examine, study, grid))
-        checks, unchecked = row_checks(study, grid)
+        checks, skipped = row_checks(study, grid)
+        needed = list(dict.fromkeys(node for _, node, _ in needed_nodes(study)))
+        plan = _Plan(study, grid, period_key_checks(study, grid), checks, needed, factors.candidates(study))
+        rows, found = parts.derive_and_total(plan.examine)
+        factors.require_few_levels(found["factors"], plan.candidates)
+        counts, steps = found["counts"], (whole or {flow.FILE: found["steps"][flow.UNSELECTED]}) | found["steps"]
         audit = (
             audit_study(study, grid)
             + ran(DATA_RULES, [])
-            + audit_of(found["keys"], period_key_checks(study, grid), study)
+            + audit_of(found["keys"], plan.key_checks, study)
             + audit_of(found["rows"], checks, study)
-            + msm.audit_history_terms(study, *found["switches"])
-            + unchecked
+            + msm.audit_history_terms(study, *found.get("switches", (0, 0)))
+            + skipped
         )
-        if audit.errors:
-            audit += not_run(support.SUPPORT_RULES, "counts mean nothing until the errors are mended")
-        else:
-            audit += support.audit_support(study, grid, found["counts"], found["factors"])
+        audit += hidden_by(audit) if audit.errors else support.audit_support(study, grid, counts, found["factors"])
+        tables = count_tables(study, grid, counts, found["factors"], steps, found["models"])
+        audit += Audit(tables=(*schedule_tables(study, grid, counts), *tables))
 
         def finish() -> BuiltPeriods:
-            sample = sample_of(rows, study)
-            if not sample.subjects:
+            if not counts["open", ""].any():
                 raise FitError.of("nobody enters the cohort", "check the criteria", study.locate("eligibility"))
-            return BuiltPeriods(Cohort(study, grid, rows, sample, found["counts"]), found["excluded"], unselected)
+            kept = _joined(rows, np.array(found["kept"]), max(largest or found["cut"]))
+            return BuiltPeriods(Cohort(study, grid, kept, sample_of(kept, study), counts), steps)
 
         return audit, finish
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """What every part is asked, worked out once."""
+
+    study: PeriodStudy
+    grid: Grid
+    key_checks: list[Check]
+    checks: list[Check]
+    needed: list[Node]
+    candidates: dict[Node, bool]
+
+    def examine(self, frame: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, Any]]:
+        """The rows that the cohort keeps, with the models' inputs; and what the audit needs to know of all rows."""
+        study, grid, time = self.study, self.grid, pl.col(self.study.timing.index)
+        placed = place_on(grid, frame if study.data.where else _arranged(frame, study), study)
+        frame = risk_sets(usable_rows(placed, study, grid), study)
+        values, models = Evaluator(frame, study.scope), flow.model_sets(study)
+        steps = flow.sizes(placed, study, flow.key_steps(study))
+        steps |= flow.sizes(frame, study, flow.entry_steps(study) | models)
+        found = {
+            "keys": offending(placed, self.key_checks, study, time),
+            "rows": offending(with_evidence(values, study, self.needed), self.checks, study, time),
+            "counts": count_periods(frame, study, grid),
+            "factors": factors.count_factors(values, study, self.candidates),
+            "models": {name: steps.pop(name) for name in models},
+            "steps": steps,
+        }
+        if msm.without_history(study):
+            found["switches"] = msm.switches(frame)
+        inputs = (each for each in values.table(self.needed) if each.name not in frame)
+        frame = frame.hstack([each.shrink_dtype() if each.dtype in (pl.Int32, pl.Int64) else each for each in inputs])
+        frame = renumber(frame, pl.col(OPEN) | pl.col(ENTERED) & (pl.col(PERIOD) < 0))
+        return frame, found | {"cut": [placed.height], "kept": [frame.height]}
 
 
 def _arranged(frame: pl.DataFrame, study: PeriodStudy) -> pl.DataFrame:
     return arrange(frame, study, [study.timing.index])
 
 
-def _examine(study: PeriodStudy, grid: Grid, frame: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, Any]]:
-    """The rows that the cohort keeps, with the models' inputs; and what the audit needs to know of all rows."""
-    time = pl.col(study.timing.index)
-    frame = place_on(grid, _arranged(frame, study), study)
-    keys = offending(frame, period_key_checks(study, grid), study, time)
-    frame = risk_sets(usable_rows(frame, study, grid), study)
-    values = Evaluator(frame, study.scope)
-    found = {
-        "keys": keys,
-        "rows": offending(with_evidence(values, study), row_checks(study, grid)[0], study, time),
-        "switches": msm.switches(frame, study),
-        "counts": count_periods(frame, study, grid),
-        "factors": support.count_factors(values, study),
-        "excluded": excluded(frame, study),
-    }
-    inputs = values.table(node for _, node, _ in needed_nodes(study))
-    frame = frame.with_columns(each.shrink_dtype() if each.dtype == pl.Int64 else each for each in inputs)
-    return renumber(frame, pl.col(OPEN) | pl.col(ENTERED) & (pl.col(PERIOD) < 0)), found
+def _selected(study: PeriodStudy, frame: pl.DataFrame) -> tuple[pl.DataFrame, tuple[flow.Flow, list[int]]]:
+    frame = _arranged(frame, study)
+    whole = flow.sizes(frame, study, {flow.FILE: pl.lit(True)})
+    return select_subjects(frame, study)[0], (whole, [frame.height])
+
+
+def _joined(rows: Parts[pl.DataFrame], kept: Array, room: int) -> Parts[pl.DataFrame]:
+    """Neighbours as one where parts have shrunk, since every later pass pays a fixed cost for each."""
+    count = max(-(-kept.sum() // room), 2)
+    if count > len(rows) * 2 / 3:
+        return rows
+    shares = (np.cumsum(kept) - kept / 2) * count // (kept.sum() + 1)
+    groups = [[rows.handles[at] for at in run] for _, run in groupby(range(len(rows)), shares.__getitem__)]
+    return Parts(rows.runner, rows.runner.keep(joined, groups))
