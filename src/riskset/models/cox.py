@@ -3,21 +3,27 @@
 Each step takes two passes: the parts' sums by event time, and then, given the baseline hazard, their rows' scores.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Self
+from functools import cached_property, partial
 
 import numpy as np
 
 from riskset.cohort.sample import Sample, Units
 from riskset.data.parts import Parts
-from riskset.models.basis import Basis
+from riskset.errors import FitError
+from riskset.models.basis import STRIDE, Basis
 from riskset.models.matrix import Matrix
 from riskset.models.proportional import Covariates, Solution, solve
 from riskset.numerics.arrays import Array, add_runs, ratio, sum_by
 from riskset.numerics.cox import RiskSets
+from riskset.numerics.newton import approach
 from riskset.numerics.timeline import covering, over, running, turnover
+
+_KEPT_CELLS = 1 << 24
+"""A larger design matrix is filled again for each pass, to save memory."""
+_COARSE_TIMES = 2000
 
 
 @dataclass(frozen=True)
@@ -32,8 +38,6 @@ class Spans:
     """Each row's SUBJECT, in rising order."""
     weight: Array | None = None
     """In addition to the subject's own."""
-    extra: Array | None = None
-    """Columns after the formula's, (columns, rows)."""
 
     @property
     def when(self) -> Array:
@@ -41,18 +45,40 @@ class Spans:
         when: Array = self.last[self.events] - 1
         return when
 
+    def thinned(self, coarseness: int) -> "Spans":
+        """Some of the rows, on a grid that merges so many times into one."""
+        first, last = self.first[::STRIDE] // coarseness, -(-self.last[::STRIDE] // coarseness)
+        events, weight = self.events[self.events % STRIDE == 0] // STRIDE, self.weight
+        return Spans(first, last, events, self.subject[::STRIDE], None if weight is None else weight[::STRIDE])
 
+
+@dataclass(frozen=True)
 class _Rows:
-    """One part's rows at some theta."""
+    """One part's rows in one sample."""
 
-    def __init__(self, covariates: Covariates, theta: Array, matrix: Matrix, spans: Spans, units: Units) -> None:
-        self.spans, self.units, self.when = spans, units, spans.when
-        self.z = covariates.of(matrix) if spans.extra is None else np.vstack([covariates.of(matrix), spans.extra])
-        weight = units.weights[0].take(spans.subject)
-        weight = weight if spans.weight is None else weight * spans.weight
-        self.event_weight = weight[spans.events]
+    spans: Spans
+    columns: Callable[[], Array]
+    """Gives z."""
+    weight: Array
+
+    def at(self, theta: Array) -> "_Risks":
+        z, spans = self.columns(), self.spans
         # A row that is in no risk set could only add rounding error, or an overflow.
-        self.risk = np.exp(theta @ self.z * (spans.first < spans.last)) * weight
+        return _Risks(spans, z, self.weight[spans.events], np.exp(theta @ z * (spans.first < spans.last)) * self.weight)
+
+
+@dataclass(frozen=True)
+class _Risks:
+    """The same at some theta."""
+
+    spans: Spans
+    z: Array
+    event_weight: Array
+    risk: Array
+
+    @cached_property
+    def when(self) -> Array:
+        return self.spans.when
 
     def compensated(self, totals: Array, spared: Array) -> Array:
         """Each row's risk times the sum, over the times that it covers, of something given as `running` totals."""
@@ -61,10 +87,10 @@ class _Rows:
         sums *= self.risk
         return sums
 
-    def by_cluster(self, terms: Array) -> Array:
-        total = np.zeros((len(terms), len(self.units.cluster)))
+    def by_cluster(self, terms: Array, units: Units) -> Array:
+        total = np.zeros((len(terms), len(units.cluster)))
         add_runs(total, terms, self.spans.subject)
-        return self.units.by_cluster(total)
+        return units.by_cluster(total)
 
 
 @dataclass(frozen=True)
@@ -82,35 +108,29 @@ class Cox:
     def fit(self, near: "CoxFit | None" = None) -> "CoxFit":
         """`near` is the fit to the original sample. Raises FitError if no maximum can be reached."""
         latest: list[CoxPoint] = []
+        events, _, observed = self._events
 
         def objective(theta: Array) -> tuple[float, Array, Array]:
             latest[:] = [point := self.at(theta)]
             ((score, information),) = point.moments([np.ones(self.times)])
-            return theta @ self._events[2] - point.sets.log_denominator, score, information
+            return theta @ observed - point.sets.log_denominator, score, information
 
-        start = np.zeros(self.basis.width - 1)
-        if near and not near.solution.is_lost(np.eye(len(start))).any():
-            start = near.solution.x
-        solution = solve(objective, start, self._events[0].sum(), self.basis)
-        return CoxFit(solution, latest[0])
+        return CoxFit(solve(objective, self._start(near), events.sum(), self.basis), latest[0])
 
-    def at(self, theta: Array) -> "CoxPoint":
-        covariates, size = Covariates(self.basis), self.times
+    def at(self, theta: Array, derive: bool = True) -> "CoxPoint":
+        """Without `derive`, the risk sets lack their derivatives, and serve for the score alone."""
+        size = self.times
 
-        def sums(matrix: Matrix, spans: Spans, units: Units) -> tuple[Array, Array]:
+        def sums(part: _Rows) -> tuple[Array, Array]:
             with np.errstate(all="ignore"):
-                rows = _Rows(covariates, theta, matrix, spans, units)
-                terms = np.empty((len(theta) + 1, matrix.size))
-                terms[0] = rows.risk
-                np.multiply(rows.z, rows.risk, out=terms[1:])
-                return turnover(terms, spans.first, spans.last, size), sum_by(terms[:, spans.events], rows.when, size)
+                rows = part.at(theta)
+                return _by_time(
+                    np.vstack([rows.risk, rows.z * rows.risk]) if derive else rows.risk[None], part.spans, size
+                )
 
         with np.errstate(all="ignore"):
-            net, ending = self.matrices.total(sums, self.spans, self.sample.units)
-            return CoxPoint(self, theta, RiskSets.of(covering(net), ending, *self._events[:2], self.efron))
-
-    def with_extra(self, columns: Parts[Array]) -> Self:
-        return replace(self, spans=self.spans.derive(lambda spans, extra: replace(spans, extra=extra), columns))
+            net, ending = self.rows.total(sums)
+            return CoxPoint(self, theta, RiskSets.of(covering(net), ending, *self._events[:2], self.efron), self.rows)
 
     @property
     def counts(self) -> Array:
@@ -118,17 +138,63 @@ class Cox:
         return self._events[1]
 
     @cached_property
+    def rows(self) -> Parts[_Rows]:
+        covariates, kept = Covariates(self.basis), self.basis.size * self.basis.width <= _KEPT_CELLS
+
+        def rows(matrix: Matrix, spans: Spans, units: Units) -> _Rows:
+            weight = units.weights[0].take(spans.subject)
+            columns = partial(np.asarray, covariates.of(matrix)) if kept else partial(covariates.of, matrix)
+            return _Rows(spans, columns, weight if spans.weight is None else weight * spans.weight)
+
+        return self.matrices.derive(rows, self.spans, self.sample.units)
+
+    @cached_property
     def _events(self) -> tuple[Array, Array, Array]:
         """Their weight and number at each time, and their weighted sum of z."""
-        covariates, size = Covariates(self.basis), self.times
+        size = self.times
 
-        def sums(matrix: Matrix, spans: Spans, units: Units) -> tuple[Array, Array, Array]:
-            subject = spans.subject[spans.events]
-            weight = units.weights[0, subject] * (1 if spans.weight is None else spans.weight[spans.events])
-            weights, counts = sum_by(np.array([weight, units.counts[0, subject]]), spans.when, size)
-            return weights, counts, covariates.of(matrix)[:, spans.events] @ weight
+        def sums(part: _Rows, units: Units) -> tuple[Array, Array, Array]:
+            events = part.spans.events
+            weight, copies = part.weight[events], units.counts[0, part.spans.subject[events]]
+            weights, counts = sum_by(np.array([weight, copies]), part.spans.when, size)
+            return weights, counts, part.columns().take(events, axis=1) @ weight
 
-        return self.matrices.total(sums, self.spans, self.sample.units)
+        return self.rows.total(sums, self.sample.units)
+
+    def _start(self, near: "CoxFit | None") -> Array:
+        """On many rows, come close with passes that need no information, from a fit to a few of them."""
+        zero, events = np.zeros(self.basis.width - 1), self._events[0].sum()
+        if not events:
+            raise FitError.of(f"{self.basis.owner} has no events", "", self.basis.coding.formula.root.location)
+        if near is None and self.basis.is_large and len(zero):
+            coarseness, basis = self.times // _COARSE_TIMES + 1, replace(self.basis, size=self.basis.size // STRIDE)
+            matrices = self.matrices.derive(lambda matrix: matrix.thinned(STRIDE))
+            spans = self.spans.derive(lambda each: each.thinned(coarseness))
+            with suppress(FitError):
+                near = Cox(basis, matrices, spans, -(-self.times // coarseness), self.efron, self.sample).fit()
+        if near is None or near.solution.is_lost(np.eye(len(zero))).any():
+            return zero
+        if not self.basis.is_large:
+            return near.solution.x
+
+        def score(points: Array, _: Array) -> Array:
+            return np.divide(self._events[2] - self.at(points[0], derive=False).expected(), events)[None]
+
+        with np.errstate(all="ignore"):
+            found, _ = approach(score, near.solution.x[None], near.solution.information / near.solution.events, 1e-5, 8)
+        start: Array = found[0]
+        return start
+
+
+def _products(z: Array, weights: Array) -> Array:
+    """The weighted sum of z z', over blocks that stay in cache."""
+    blocks = (slice(at, at + 4096) for at in range(0, len(weights), 4096))
+    return sum((z[:, rows] * weights[rows] @ z[:, rows].T for rows in blocks), np.zeros((len(z), len(z))))
+
+
+def _by_time(terms: Array, spans: Spans, size: int) -> tuple[Array, Array]:
+    """Their turnover, and their sums over each time's events."""
+    return turnover(terms, spans.first, spans.last, size), sum_by(terms.take(spans.events, axis=1), spans.when, size)
 
 
 @dataclass(frozen=True)
@@ -138,41 +204,67 @@ class CoxPoint:
     model: Cox
     theta: Array
     sets: RiskSets
+    rows: Parts[_Rows]
+
+    def expected(self) -> Array:
+        """What the events' weighted sum of z is expected to be."""
+        theta, totals, spared = self.theta, running(self.sets.hazard), self.sets.spared
+
+        def sums(part: _Rows) -> Array:
+            with np.errstate(all="ignore"):
+                rows = part.at(theta)
+                total: Array = rows.z @ rows.compensated(totals, spared)
+                return total
+
+        return self.rows.total(sums)
+
+    def extended(self, columns: Parts[Array]) -> "CoxPoint":
+        """With one more covariate, whose coefficient is 0."""
+        theta, sets, size = self.theta, self.sets, self.model.times
+
+        def added(part: _Rows, column: Array) -> _Rows:
+            return replace(part, columns=lambda: np.vstack([part.columns(), column]))
+
+        net, ending = self.rows.total(
+            lambda part, x: _by_time(x[None] * part.at(theta).risk, part.spans, size), columns
+        )
+        sets = replace(sets, at_risk=np.vstack([sets.at_risk, covering(net)]), ending=np.vstack([sets.ending, ending]))
+        return CoxPoint(self.model, np.append(theta, 0), sets, self.rows.derive(added, columns))
 
     def moments(self, emphases: Sequence[Array]) -> list[tuple[Array, Array]]:
         """For each g, the sums over time of g times the score, and of g times the information."""
-        model, sets, covariates, theta = self.model, self.sets, Covariates(self.model.basis), self.theta
+        sets, theta = self.sets, self.theta
         hazards = [(g, running(g * sets.hazard), g * sets.spared) for g in emphases]
 
-        def sums(matrix: Matrix, spans: Spans, units: Units) -> tuple[tuple[Array, Array], ...]:
+        def sums(part: _Rows) -> tuple[tuple[Array, Array], ...]:
             with np.errstate(all="ignore"):
-                rows, found = _Rows(covariates, theta, matrix, spans, units), []
+                rows, found = part.at(theta), []
                 for g, totals, spared in hazards:
-                    expected = rows.z * rows.compensated(totals, spared)
-                    observed = rows.z[:, spans.events] @ (rows.event_weight * g[rows.when])
-                    found.append((observed - expected.sum(axis=1), expected @ rows.z.T))
+                    expected = rows.compensated(totals, spared)
+                    observed = rows.z.take(part.spans.events, axis=1) @ (rows.event_weight * g[rows.when])
+                    found.append((observed - rows.z @ expected, _products(rows.z, expected)))
                 return tuple(found)
 
-        totals = model.matrices.total(sums, model.spans, model.sample.units)
+        totals = self.rows.total(sums)
         return [(score, outer - sets.centring(g)) for g, (score, outer) in zip(emphases, totals, strict=True)]
 
     def scores(self, emphases: Sequence[Array]) -> Parts[Array]:
         """Each cluster's share of those scores, one below the other, (emphases * parameters, clusters)."""
-        model, sets, covariates, theta = self.model, self.sets, Covariates(self.model.basis), self.theta
+        sets, theta = self.sets, self.theta
         hazard, spared = np.vstack([sets.hazard, sets.hazard_drop]), np.vstack([sets.spared, sets.spared_drop])
         hazards, centre = [(g, running(g * hazard), g * spared) for g in emphases], sets.centre
 
-        def residuals(matrix: Matrix, spans: Spans, units: Units) -> Array:
-            rows, found = _Rows(covariates, theta, matrix, spans, units), []
+        def residuals(part: _Rows, units: Units) -> Array:
+            rows, found = part.at(theta), []
             for g, totals, spared in hazards:
                 expected = rows.compensated(totals, spared)
                 terms = expected[1:] - rows.z * expected[0]
-                surprise = rows.z[:, spans.events] - centre[:, rows.when]
-                terms[:, spans.events] += surprise * rows.event_weight * g[rows.when]
-                found.append(rows.by_cluster(terms))
+                surprise = rows.z.take(part.spans.events, axis=1) - centre[:, rows.when]
+                terms[:, part.spans.events] += surprise * rows.event_weight * g[rows.when]
+                found.append(rows.by_cluster(terms, units))
             return np.vstack(found)
 
-        return model.matrices.derive(residuals, model.spans, model.sample.units)
+        return self.rows.derive(residuals, self.model.sample.units)
 
 
 @dataclass(frozen=True)
@@ -225,18 +317,18 @@ class CoxFit:
         """Each cluster's influence on the same, (rows of `slopes`, clusters)."""
         model, sets, theta = self.point.model, self.point.sets, self.point.theta
         slopes, gradient = self._linearised(slopes, z)
-        covariates, through = Covariates(model.basis), gradient @ self.solution.bread
+        through = gradient @ self.solution.bread
         totals, spared = running(slopes * sets.squares[0]), slopes * sets.squares[1]
         gains = slopes * ratio(sets.hazard, sets.events, 0)
 
-        def influence(matrix: Matrix, spans: Spans, units: Units, scores: Array) -> Array:
-            rows = _Rows(covariates, theta, matrix, spans, units)
+        def influence(part: _Rows, units: Units, scores: Array) -> Array:
+            rows = part.at(theta)
             terms = -rows.compensated(totals, spared)
-            terms[:, spans.events] += gains[:, rows.when] * rows.event_weight
-            total: Array = rows.by_cluster(terms) + through @ scores
+            terms[:, part.spans.events] += gains[:, rows.when] * rows.event_weight
+            total: Array = rows.by_cluster(terms, units) + through @ scores
             return total
 
-        return model.matrices.derive(influence, model.spans, model.sample.units, self.scores)
+        return model.rows.derive(influence, model.sample.units, self.scores)
 
     def _linearised(self, slopes: Array, z: Array) -> tuple[Array, Array]:
         """The derivatives in the baseline's jumps, and in theta."""

@@ -5,6 +5,7 @@ f = 0, 1/d, ..., where S sums w exp(z'theta) over the risk set and E over the ev
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -37,15 +38,23 @@ class RiskSets:
     @classmethod
     def of(cls, at_risk: Array, ending: Array, events: Array, counts: Array, efron: bool) -> Self:
         """`at_risk` is S above its derivative, and `ending` is E above its. `counts` is d."""
-        ties = counts.astype(np.intp) if efron else (counts > 0).astype(np.intp)
-        time = np.repeat(np.arange(len(ties)), ties)
-        f = (np.arange(len(time)) - (np.cumsum(ties) - ties)[time]) / ties[time]
-        denominator, weight = at_risk[0, time] - f * ending[0, time], events[time] / ties[time]
-        swamped = at_risk[0] < _LOST * np.maximum.accumulate(at_risk[0, ::-1])[::-1]
-        log_denominator = np.nan if (swamped & (ties > 0)).any() else weight @ np.log(denominator)
-        once = weight / denominator
+        present, total = counts > 0, at_risk[0]
+        swamped = present & (total < _LOST * np.maximum.accumulate(total[::-1])[::-1])
+        # Every time has a denominator with f = 0, and only Efron's ties have more.
+        weight, total = ratio(events, counts, 0) if efron else events, np.where(present, total, 1)
+        sums = np.zeros((5, len(total)))
+        sums[0] = weight / total
+        sums[2] = sums[0] / total
+        tied = np.flatnonzero((counts > 1) & efron)
+        more = counts[tied].astype(np.intp) - 1
+        number = np.repeat(np.arange(len(tied)), more)
+        time = tied[number]
+        f = (np.arange(1, len(time) + 1) - (np.cumsum(more) - more)[number]) / counts[time]
+        denominator = total[time] - f * ending[0, time]
+        once = weight[time] / denominator
         twice = once / denominator
-        sums = sum_by(np.array([once, f * once, twice, f * twice, f * f * twice]), time, len(ties))
+        sums[:, tied] += sum_by(np.array([once, f * once, twice, f * twice, f * f * twice]), number, len(tied))
+        log_denominator = np.nan if swamped.any() else weight @ np.log(total) + weight[time] @ np.log(denominator)
         return cls(log_denominator, events, sums[0], sums[1], sums[2:], at_risk[1:], ending[1:])
 
     @property
@@ -53,13 +62,13 @@ class RiskSets:
         """The mean of z that an event is compared with."""
         return ratio(self.hazard * self.at_risk - self.spared * self.ending, self.events, 0)
 
-    @property
+    @cached_property
     def hazard_drop(self) -> Array:
         """Minus the derivative of `hazard` in theta."""
         drop: Array = self.squares[0] * self.at_risk - self.squares[1] * self.ending
         return drop
 
-    @property
+    @cached_property
     def spared_drop(self) -> Array:
         drop: Array = self.squares[1] * self.at_risk - self.squares[2] * self.ending
         return drop

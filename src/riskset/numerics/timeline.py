@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from riskset.numerics.arrays import Array, sum_by
+from riskset.numerics.arrays import Array
 
 ROUNDING = 1e-9
 """Times whose relative difference is smaller than this are equal."""
@@ -24,11 +24,20 @@ def just_after(time: Array | float) -> Array:
 
 def reached(grid: Array, times: Array) -> Array:
     """How many times of the grid are at or before each of `times`."""
-    if len(grid) < 4096:
-        return np.searchsorted(grid, just_after(times), side="right")
-    # Searching a long grid in order saves more in cache misses than the sort costs.
-    order, found = np.argsort(times), np.empty(len(times), np.intp)
-    found[order] = np.searchsorted(grid, just_after(times[order]), side="right")
+    times = just_after(times)
+    if len(grid) < 64 or len(times) < len(grid) // 4:
+        return np.searchsorted(grid, times, side="right")
+
+    # Bisection misses the cache at nearly every step. Even buckets leave most times a step or two from their place.
+    def bucket(x: Array) -> Array:
+        return ((x.clip(grid[0], grid[-1]) - grid[0]) * (2 * len(grid) / (grid[-1] - grid[0]))).astype(np.intp)
+
+    found: Array = np.append(0, np.cumsum(np.bincount(bucket(grid)))).take(bucket(times))
+    ahead = np.append(grid, np.inf)
+    for _ in range(2):
+        found += ahead.take(found) <= times
+    crowded = np.flatnonzero(ahead.take(found) <= times)
+    found[crowded] = np.searchsorted(grid, times[crowded], side="right")
     return found
 
 
@@ -41,8 +50,10 @@ def spans(grid: Array, start: Array, stop: Array, events: Array) -> tuple[Array,
 
 def turnover(values: Array, first: Array, last: Array, size: int) -> Array:
     """What leaves less what enters between each two times, (..., size + 1). Parts' turnovers add."""
-    net = sum_by(values, last, size + 1)
-    net -= sum_by(values, first, size + 1)
+    net = np.zeros((*values.shape[:-1], size + 1))
+    for sums, row in zip(np.atleast_2d(net), np.atleast_2d(values), strict=True):
+        np.add.at(sums, last, row)
+        np.subtract.at(sums, first, row)
     return net
 
 

@@ -57,7 +57,7 @@ def risk_sets(frame: pl.DataFrame, study: HistoryStudy) -> tuple[pl.DataFrame, s
         row = pl.when(followed & (rows_since(followed).shift() >= pl.col(POSITION)).fill_null(True)).then(INDEX)
         frame = frame.with_columns((INDEX - at_first_row(row.backward_fill())).alias(FOLLOWED))
     frame = judge_entry(frame, study).with_columns(pl.max_horizontal(_START, _ENTRY).alias(BEGIN))
-    can_leave = pl.col(SOURCE).is_between(0, study.states.transient - 1)
+    can_leave = pl.col(SOURCE).is_between(0, study.states.transient - 1).fill_null(False)
     frame = frame.with_columns((ELIGIBLE & can_leave & (pl.col(BEGIN) < _STOP)).alias(AT_RISK))
     models = [each for each in study.analyses.values() if isinstance(each, Intensities)]
     if any(model.resets for model in models):

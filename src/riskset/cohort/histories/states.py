@@ -41,7 +41,8 @@ def _decoded(cells: pl.Series, states: States, censored: list[str]) -> tuple[pl.
     text = cells.cast(pl.String)
     found = {cell: exact.get(cell, loose.get(_plain(cell), UNLISTED)) for cell in text.unique().drop_nulls()}
     unknown = {cell for cell, number in found.items() if number == UNLISTED}
-    return text.replace_strict(found, default=None, return_dtype=pl.Int16), unknown
+    codes = text.cast(pl.Enum(list(found))).to_physical()
+    return pl.Series(list(found.values()), dtype=pl.Int16).gather(codes), unknown
 
 
 def _plain(cell: str) -> str:

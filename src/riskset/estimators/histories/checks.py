@@ -77,8 +77,7 @@ def _cox_checks(exposure: Exposure, fit: CoxFit, sandwich: bool) -> Iterator[Out
         lambda each: (each.entry.sum(), each.entry @ each.entry, len(each.entry))
     )
     mean, spread = total / count, np.sqrt(max(squares / count - (total / count) ** 2, 1e-12 * squares / count)) or 1
-    extended = model.with_extra(exposure.spells.derive(lambda each: (each.entry[None] - mean) / spread))
-    point = extended.at(np.append(fit.solution.x, 0))
+    point = fit.point.extended(exposure.spells.derive(lambda each: (each.entry - mean) / spread))
     rank = (np.cumsum(model.counts) - model.counts / 2) / events - 0.5
     (score, own), (drift, cross), (_, outer) = point.moments([rank**0, rank, rank**2])
     information = meat = np.block([[own, cross], [cross.T, outer]])

@@ -7,8 +7,9 @@ import numpy as np
 import polars as pl
 
 from riskset.cohort.histories.cohort import Cohort
-from riskset.cohort.histories.columns import AT_RISK, BEGIN, MOVE, ON_PATH, ONSET, SOURCE, START, STOP
+from riskset.cohort.histories.columns import AT_RISK, BEGIN, MOVE, ON_PATH, ONSET, SOURCE, START, STAYS, STOP
 from riskset.cohort.sample import Sample, Units
+from riskset.cohort.subjects import keep
 from riskset.data.parts import Parts
 from riskset.language.formula import Formula
 from riskset.language.layout import FOLLOWED, INDEX, SUBJECT
@@ -111,7 +112,7 @@ def exposures(cohort: Cohort, name: str, analysis: Intensities, from_origin: boo
 
 
 def inputs_of(formula: Formula, rows: pl.Expr, frame: pl.DataFrame) -> Inputs:
-    return Inputs(frame.select(pl.col(SUBJECT, *(node.key for node in formula.inputs)).filter(rows)))
+    return Inputs(keep(frame.select(SUBJECT, *(node.key for node in formula.inputs)), frame.select(rows).to_series()))
 
 
 def _spells(rows: pl.Expr, from_origin: bool, resets: bool, frame: pl.DataFrame) -> tuple[Spells, set[int]]:
@@ -120,4 +121,6 @@ def _spells(rows: pl.Expr, from_origin: bool, resets: bool, frame: pl.DataFrame)
     entry = pl.col(BEGIN).gather(INDEX - pl.col(FOLLOWED))
     table = frame.select(MOVE, SUBJECT, start=start - zero, stop=pl.col(STOP) - zero, entry=(entry - zero).clip(0))
     table = table.filter(frame.select(rows).to_series()).select("start", "stop", "entry", MOVE, SUBJECT)
-    return Spells(*(each.to_numpy() for each in table)), set(table[MOVE].unique())
+    return Spells(*(each.to_numpy() for each in table)), set(
+        np.flatnonzero(np.bincount(table[MOVE].to_numpy() - STAYS)) + STAYS
+    )
