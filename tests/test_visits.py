@@ -140,7 +140,6 @@ def test_row_order_ids_empty_rows_and_parts_alter_nothing(fit, monkeypatch, kind
     padded = padded.join(table.select("id", "week", "y"), on=["id", "week"], how="left").with_columns(
         id=7 - pl.col("id")
     )
-    # Sorting by risk leaves the last part with nobody.
     monkeypatch.setattr("riskset.data.cut.PART_ROWS", 400)
     found = fit(text, padded.sample(fraction=1, shuffle=True, seed=1), report=True)
     same(found.estimates, expected.estimates)
@@ -255,17 +254,35 @@ def test_a_visit_at_which_nobody_leaves_is_separation(fit):
     assert row(result, "fit", "coefficient", term="factor(week)[2]", group="response")["std_error"] > 0
 
 
-def test_several_maxima_are_found_and_the_highest_is_kept(fit):
-    """Visits are missed at both extremes of the latent level, which either sign of its coefficient explains in part."""
+def poor_attenders(rate):
+    """Three in ten miss visits at this rate, whatever their outcomes. Either sign of lambda explains that in part."""
     rng = np.random.default_rng(1)
-    level, week = rng.normal(size=(300, 1)), np.arange(5)
-    subject, visit = np.nonzero((rng.random((300, 5)) > np.where(np.abs(level) > 1, 0.9, 0.05)) | (week == 0))
-    y = level[subject, 0] + rng.normal(size=len(visit))
-    table = pl.DataFrame({"id": subject, "week": visit, "y": y, "arm": subject % 2, "risk": 0})
-    result = fit(study("formula: arm, pattern: intermittent"), table)
+    level = rng.normal(size=200)
+    missed = rng.random((200, 5)) < np.where(rng.random((200, 1)) < 0.3, rate, 0.02)
+    subject, visit = np.nonzero(~missed | (np.arange(5) == 0))
+    y = 1.5 * level[subject] + rng.normal(size=len(visit))
+    return pl.DataFrame({"id": subject, "week": visit, "y": y, "arm": subject % 2, "risk": 0})
+
+
+def test_several_maxima_are_found_and_the_highest_is_kept(fit):
+    result = fit(study("formula: arm, pattern: intermittent"), poor_attenders(0.85))
     heights = result.tables["maxima.fit"].frame["log_likelihood"]
-    assert "several-maxima" in rules(result)
+    assert rules(result) == {"several-maxima"}
     assert heights[0] == 0 > heights[1]
+    # The maximum next to the ignorable fit has a coefficient near 0.
+    assert row(result, "fit", "coefficient", term="latent[(Intercept)]", group="response")["estimate"] > 2
+
+
+def test_a_likelihood_without_a_maximum_is_refused(fit):
+    with pytest.raises(FitError, match="has no maximum"):
+        fit(study("formula: arm, pattern: intermittent"), poor_attenders(0.95))
+
+
+def test_trying_the_starts_on_some_subjects_alters_nothing(fit, monkeypatch):
+    text, table, _ = simulate("gaussian_dropout", 600)
+    expected = fit(text, table).estimates
+    monkeypatch.setattr("riskset.estimators.visits.likelihood.ENOUGH", 150)
+    same(fit(text, table).estimates, expected)
 
 
 def test_aliased_terms_are_dropped_and_named(fit):

@@ -26,7 +26,9 @@ def problem(gaussian, effects, shared, delta):
     sign = np.where(seen | (rng.random(seen.shape) < 0.3), 1, -1) * (np.arange(VISITS) > 0)[:, None]
     x, z, v, w = (0.7 * rng.normal(size=(size, *seen.shape)) for size in (3, effects, 2, 1))
     arm, group = rng.integers(0, 2, (2, SUBJECTS))
-    shape = Shape(gaussian, 3, 1, effects, 2, rng.normal(size=(2, 2)), shared, DELTAS[delta])
+    if shared == "direct":
+        group, w = 0 * group, w[:0]
+    shape = Shape(gaussian, 3, len(w), effects, group.max() + 1, rng.normal(size=(2, 2)), bool(shared), DELTAS[delta])
     panel = Panel(np.arange(SUBJECTS), arm, group, x, z, y, seen, v, w, sign)
     return shape, 0.5 * rng.normal(size=shape.size), panel
 
@@ -38,10 +40,11 @@ def plain_integral(shape, theta, panel):
     mass = np.exp(-(grid**2) / 2) * 0.25 / np.sqrt(2 * np.pi)
     for i in range(SUBJECTS):
         b, delta = u @ at.roots[..., panel.group[i]].T, at.delta[panel.arm[i]]
+        pull = u @ at.kappa[:, 0] if shape.direct else b @ at.loading
         density = np.prod(list(product(mass, repeat=shape.effects)), axis=1)
         for j in range(VISITS):
             m = (at.beta @ panel.x[:, j, i] + b @ panel.z[:, j, i])[:, None]
-            eta = (at.alpha @ panel.v[:, j, i] + at.loading[0] * at.gamma @ panel.w[:, j, i] + b @ at.loading)[:, None]
+            eta = (at.alpha @ panel.v[:, j, i] + at.loading[0] * at.gamma @ panel.w[:, j, i] + pull)[:, None]
             y = panel.y[j, i] if panel.seen[j, i] else m + at.sigma * grid if shape.gaussian else np.array([0, 1])
             if not shape.gaussian:
                 chance = expit((2 * y - 1) * m)
@@ -61,13 +64,13 @@ def evaluate(shape, theta, panel, order):
     return found
 
 
-@pytest.mark.parametrize("case", list(product([True, False], [1, 2], [True, False], DELTAS)), ids=str)
+@pytest.mark.parametrize("case", list(product([True, False], [1, 2], [True, False, "direct"], DELTAS)), ids=str)
 def test_the_likelihood_is_the_plain_integral(case):
     shape, theta, panel = problem(*case)
     assert evaluate(shape, theta, panel, 42)[0] == pytest.approx(list(plain_integral(shape, theta, panel)), abs=1e-6)
 
 
-@pytest.mark.parametrize("case", list(product([True, False], [1, 3], [True, False], DELTAS)), ids=str)
+@pytest.mark.parametrize("case", list(product([True, False], [1, 3], [True, False, "direct"], DELTAS)), ids=str)
 def test_scores_are_the_derivatives(case):
     shape, theta, panel = problem(*case)
     direction = np.random.default_rng(0).normal(size=shape.size)

@@ -46,14 +46,14 @@ def climb(
         step = step_from(point.gradient, metric)
         if step @ point.gradient < 1e-9:
             return point, metric, True
-        if share < 1e-4 or setbacks > 8 or until(point):
+        if share < 1e-4 or setbacks > 1 or until(point):
             break
         step = step * share
         new = function(point.x + step)
         # Quadrature leaves values and gradients slightly at odds. Near the top the gradients are the better guide.
         if new.finite and new.value > point.value - 0.01 * (step @ (point.gradient + new.gradient) > 0):
             metric = new.outer if fresh > 0 else _updated(metric, step, point.gradient - new.gradient)
-            setbacks += share < 1 and new.value < point.value
+            setbacks += new.value < point.value - 1e-6 and share < 1
             point, share, fresh = new, 1.0, fresh - 1
         else:
             share /= 3

@@ -65,7 +65,7 @@ def _contributions(shape: Shape, theta: Array, panel: Panel, order: int) -> Cont
     response, shift = np.zeros_like(outcome), combine(at.gamma, panel.w) if shape.shared else np.zeros(1)
     if shape.responds:
         response[0] = combine(at.alpha, panel.v) + at.loading[0] * shift + delta * panel.y
-        response[1:] = combine(at.loading, root)[:, None]
+        response[1:] = at.kappa.take(panel.group, axis=-1)[:, None]
     if shape.gaussian:
         value, mean, covariance = _given_gaussian(outcome, panel, at.sigma)
     else:
@@ -236,7 +236,7 @@ def _scores(shape: Shape, at: Parameters, panel: Panel, found: _Posterior, root:
         scores[slices["alpha"]] = d_alpha = np.einsum("ptn,tn->pn", panel.v, d_eta)
     if shape.shared:
         scores[shape.columns - shape.shifts : shape.columns] += at.loading[0] * np.einsum("ptn,tn->pn", panel.w, d_eta)
-        scores[slices["loading"]] = (root * d_kappa).sum(axis=1)
+        scores[slices["loading"]] = d_kappa if shape.direct else (root * d_kappa).sum(axis=1)
         scores[slices["loading"].start] += (shift * d_eta).sum(axis=0)
     if shape.delta is None:
         scores[-1] = found.d_delta + (panel.y * d_eta).sum(axis=0) - shape.centres.sum(axis=0) @ d_alpha

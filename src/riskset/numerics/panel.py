@@ -52,6 +52,10 @@ class Panel:
         _, first, which = np.unique(data.view(f"V{data[0].nbytes}").ravel(), return_index=True, return_inverse=True)
         return self.take(first), which
 
+    @classmethod
+    def joined(cls, panels: list["Panel"]) -> "Panel":
+        return cls(*(np.concatenate([getattr(panel, each.name) for panel in panels], axis=-1) for each in fields(cls)))
+
     def take(self, subjects: Array) -> "Panel":
         return Panel(*(getattr(self, each.name).take(subjects, axis=-1) for each in fields(self)))
 
@@ -84,7 +88,9 @@ class Parameters:
     sigma: float
     alpha: Array
     loading: Array
-    """Lambda, the response's coefficients of the latent effects."""
+    """Lambda, the response's coefficients of the latent effects; 0 if the shape is `direct`."""
+    kappa: Array
+    """L'lambda, its coefficients of u: (q, groups)."""
     delta: Array
     """The response's coefficient of the current outcome, in each arm."""
 
@@ -108,6 +114,14 @@ class Shape:
     @property
     def responds(self) -> bool:
         return bool(self.centres.shape[1])
+
+    @property
+    def direct(self) -> bool:
+        """Whether theta holds kappa in place of lambda, as it can when there is one L and no latent mean.
+
+        As a latent variance nears 0, lambda runs off along a ridge that kappa crosses in a step.
+        """
+        return self.shared and self.groups == 1 and not self.shifts
 
     @cached_property
     def selects(self) -> bool:
@@ -146,12 +160,14 @@ class Shape:
         roots = np.zeros((self.effects, self.effects, self.groups))
         roots[self.triangle] = lower.reshape(-1, self.groups)
         delta = np.repeat(free, len(self.centres)) if self.delta is None else self.delta
+        loading = loading if self.shared else np.zeros(self.effects)
         return Parameters(
             beta,
             beta[self.columns - self.shifts :],
             roots,
             np.exp(log_sigma.sum()),
             alpha - delta @ self.centres,
-            loading if self.shared else np.zeros(self.effects),
+            loading * (not self.direct),
+            loading[:, None] if self.direct else np.tensordot(loading, roots, 1),
             delta,
         )

@@ -17,7 +17,7 @@ from riskset.language.formula import Formula, input_of
 from riskset.language.layout import FOLLOWED
 from riskset.language.syntax import Call, Node
 from riskset.language.text import locate
-from riskset.language.values import is_date, is_text, show
+from riskset.language.values import is_text, show
 from riskset.spec.visits.sections import SharedParameter
 from riskset.spec.visits.study import VisitStudy
 
@@ -129,7 +129,7 @@ def count_groups(values: Evaluator, study: VisitStudy) -> GroupCounts:
     formulas += [each.response.formula for each in study.analyses.values() if isinstance(each, SharedParameter)]
     for atom in _baseline_atoms(study, *formulas):
         x = values(input_of(atom)).filter(first)
-        level = x.cast(pl.String) if is_date(x) else plain_levels(x, atom.text)
+        level = plain_levels(x, atom.text)
         if not is_text(level) and not (isinstance(atom, Call) and atom.function == "factor"):
             level = level.replace_strict([0.0, 1.0], ["0", "1"], default=_OTHER)
         cells = subjects.with_columns(level=level).group_by("level", "arm").agg(pl.len(), pl.sum("left", "missed"))

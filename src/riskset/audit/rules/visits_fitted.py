@@ -6,7 +6,7 @@ LATENT_BOUNDARY = Rule(
     "latent-boundary",
     "warning",
     detects="The latent covariance is singular at the maximum: a variance is 0, or a correlation is 1 or -1.",
-    bias="The data show fewer latent effects than the model has. Errors from the curvature do not hold for them.",
+    bias="The data show fewer latent effects than the model. Their errors, and coefficients they leave open, are empty.",
     remedy="remove a term from `latent.effects`, or remove `covariance_by`",
     failing="latent: {effects: 1 + week + I(week^2)}",
     mended="latent: {effects: 1 + week}",
@@ -34,9 +34,9 @@ UNSETTLED_QUADRATURE = Rule(
     "warning",
     detects="The estimates still moved by over 0.02 standard errors between the two finest quadrature rules.",
     bias="The estimates carry an error of integration, which their intervals leave out.",
-    remedy="use fewer latent effects, or a smaller `response.outcome`",
-    failing="response: {formula: arm, outcome: 50}",
-    mended="response: {formula: arm, outcome: 0.5}",
+    remedy="use fewer latent effects, or a `response.outcome` nearer to 0",
+    failing="family: binomial\nlatent: {effects: 1 + week + I(week^2) + I(week^3)}",
+    mended="family: binomial\nlatent: {effects: 1 + week}",
 )
 POOR_OVERLAP = Rule(
     "poor-overlap",

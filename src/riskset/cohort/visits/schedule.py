@@ -6,7 +6,7 @@ import polars as pl
 from riskset.cohort.subjects import VERDICT, with_derived
 from riskset.language.layout import CLUSTER, FOLLOWED, POSITION, ROW, SUBJECT, previous
 from riskset.language.syntax import column
-from riskset.language.values import as_number, is_text
+from riskset.language.values import as_days, as_number, is_date, is_text
 from riskset.numerics.arrays import Array
 from riskset.spec.visits.sections import Pattern
 from riskset.spec.visits.study import DROPPED, VisitStudy
@@ -49,7 +49,9 @@ def place_on_schedule(frame: pl.DataFrame, study: VisitStudy) -> pl.DataFrame:
 
 
 def plain_levels(values: pl.Series, name: str) -> pl.Series:
-    """In one type, whatever type a part holds them in."""
+    """Text or numbers in one type, whatever type a part holds them in. Dates are days, as in a formula."""
+    if is_date(values):
+        return as_days(values)
     return values.cast(pl.String) if is_text(values) else as_number(values, column(name)).cast(pl.Float64)
 
 

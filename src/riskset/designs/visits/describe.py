@@ -12,7 +12,7 @@ from riskset.cohort.visits.schedule import ARM, IN_STUDY, LEFT, SEEN, VISIT, by_
 from riskset.estimators.output import Output
 from riskset.language.evaluate import Evaluator
 from riskset.language.syntax import column
-from riskset.language.values import as_days, is_date, is_text
+from riskset.language.values import is_text
 from riskset.numerics.arrays import Array, ratio, sum_by
 from riskset.results import Table, estimates
 from riskset.spec.visits.study import VisitStudy
@@ -90,8 +90,7 @@ def _baseline_sums(
     study: VisitStudy, name: str, frame: pl.DataFrame, units: Units
 ) -> dict[tuple[str, int, bool], Array]:
     first = frame[VISIT] == 0
-    values = Evaluator(frame, study.scope)(column(name)).filter(first)
-    values = plain_levels(as_days(values) if is_date(values) else values, name)
+    values = plain_levels(Evaluator(frame, study.scope)(column(name)).filter(first), name)
     level, x = (pl.lit(values), pl.lit(1.0)) if is_text(values) else (pl.lit(""), pl.lit(values))
     table = frame.select(ARM, LEFT).filter(first).with_columns(level=level, x=x, w=pl.Series(units.sampling))
     w, x = pl.col("w"), pl.col("x")

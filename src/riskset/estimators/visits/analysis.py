@@ -134,8 +134,10 @@ def fit_analysis(cohort: Cohort, name: str) -> FittedAnalysis:
         best = Likelihood(shape, model.panels, cohort.sample).maximise(starts, order)
         if not best.converged:
             message = f"the likelihood of `{label}` has no maximum: it keeps rising as some parameters run off"
-            remedy = (
-                "use fewer latent effects or response terms, set `response.latent: false`, or fix `response.outcome`"
+            remedy = "look for extreme outcomes, or use fewer latent effects; or " + (
+                "set `response.latent: false`, and fix `response.outcome` at a moderate value"
+                if shape.responds
+                else "check that the outcome varies within subjects"
             )
             raise FitError.of(message, remedy, study.locate("analyses", name))
         advance(1)
@@ -182,9 +184,12 @@ def _joint_starts(model: Model, shape: Shape, near: Maximum) -> list[Array]:
     roots, diagonal = start[shape.slices["roots"]], np.repeat(np.equal(*shape.triangle), shape.groups)
     roots[diagonal & (np.abs(roots) < 0.05)] = 0.05
     sds = np.sqrt((shape.unpack(start).roots ** 2).sum(axis=1).mean(axis=1))
+    sds = np.ones(shape.effects) if shape.direct else sds
     sizes = np.concatenate([0.7 / np.maximum(sds, 0.2)[: shape.effects * shape.shared], [1.0] * (shape.delta is None)])
     if not (count := len(sizes)):
         return [start]
     lone = 1 - 2 * np.eye(count)
     signs = product((1, -1), repeat=count) if count <= 3 else [np.ones(count), -np.ones(count), *lone, *-lone]
-    return [start, *(np.concatenate([start[:-count], sizes * each]) for each in signs)]
+    # A response that mostly follows the latent effects lies beyond a valley, which mild starts do not cross.
+    bold = np.outer([4, -4], np.ones(count))
+    return [start, *(np.concatenate([start[:-count], sizes * each]) for each in [*signs, *bold])]

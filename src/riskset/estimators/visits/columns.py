@@ -76,6 +76,9 @@ class Columns:
         if not scale > 1e-10 * np.abs(y).max():
             message = f"the terms of `{name}` give `{study.outcome.value}` exactly, so nothing is left to model"
             raise FitError.of(message, "check that the outcome varies", analysis.outcome.root.location)
+        if not 1e-50 < scale < 1e50:
+            message = f"`{study.outcome.value}` has values too large or too small to square"
+            raise FitError.of(message, "rescale them", study.locate("outcome", "value"))
         scale = scale if analysis.family == "gaussian" else 1.0
         found = kept[outcome.width :], transform, dependencies, beta / scale, scale
         return cls(study, name, outcome, effects, shifts, groups, *found)

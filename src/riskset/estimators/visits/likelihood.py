@@ -18,6 +18,8 @@ SETTLED = 1e-3
 """A finer rule may move the estimates by this many standard errors, and the log-likelihood by this much."""
 SAME_HEIGHT = 0.01
 _FAIR_ORDER = 13
+ENOUGH = 4000
+"""How many subjects are enough to show whether there are several maxima."""
 STEEPEST = 8.0
 """The most logits by which a standard deviation of something unseen is taken to move the response."""
 
@@ -66,6 +68,10 @@ class Likelihood:
 
     def maximise(self, starts: Sequence[Array], order: int) -> Maximum:
         """The highest maximum that the starts reach. It has not converged only if none has."""
+        if len(starts) > 1 and (fewer := self._thinned()):
+            # The shape of the likelihood shows in a few thousand subjects, at a fraction of the cost.
+            trial = fewer.maximise(starts, order)
+            starts = starts[:1] if trial.converged and not trial.others else starts
         found: list[Maximum] = []
         reach = max(9, self.sample.subjects / 50)
 
@@ -89,6 +95,21 @@ class Likelihood:
         if point.finite and not self._runs_off(point) and (not arrived or ascent.split(point.outer)[1].size):
             point, metric, arrived = ascent.confirm(function, point, self._runs_off)
         return Maximum(self.shape, point.x, point.value, metric, near.order, arrived)
+
+    def _thinned(self) -> "Likelihood | None":
+        """Some of many clusters, picked by their ids, so that the order of the rows does not matter."""
+        stride, by_gaps = self.sample.subjects // ENOUGH, self.shape.selects
+        if stride < 3:
+            return None
+
+        def some(blocks: list[Panel], units: Units, keys: Array) -> list[Panel]:
+            picked = [each.take(np.flatnonzero(keys[units.cluster[each.subject]] % stride == 0)) for each in blocks]
+            return Panel.joined(picked).blocks(by_gaps) if picked else []
+
+        panels = self.panels.derive(some, self.sample.units, self.sample.keys)
+        size = panels.total(lambda blocks: sum(len(each.subject) for each in blocks))
+        fair = ENOUGH / 2 < size < 2 * ENOUGH
+        return replace(self, panels=panels, sample=replace(self.sample, subjects=size)) if fair else None
 
     def _search(self, start: Array, order: int, known: Callable[[ascent.Point], bool]) -> Maximum | None:
         """Climb on ever finer rules until one changes nothing. None if the climb leads to a known maximum."""
@@ -128,7 +149,8 @@ class Likelihood:
     def _runs_off(self, point: ascent.Point) -> bool:
         """Whether the response is turning into a threshold on what is unseen, as it does when no maximum is finite."""
         at = self.shape.unpack(point.x)
-        latent = np.linalg.norm(np.tensordot(at.loading, at.roots, 1), axis=0).max()
+        # Lambda can also run off while a variance vanishes, which a floor on the standard deviation catches.
+        latent = max(np.linalg.norm(at.kappa, axis=0).max(), 0.05 * np.linalg.norm(at.loading))
         outcome = abs(at.delta[0]) * at.sigma * (self.shape.gaussian and self.shape.delta is None)
         return bool(max(latent, outcome) > STEEPEST)
 

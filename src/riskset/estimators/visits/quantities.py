@@ -98,7 +98,13 @@ def _natural(model: Model, shape: Shape, theta: Array) -> Array:
     ]
     if model.response and shape.responds:
         found.append(model.response.to_coefficients @ (at.alpha - at.loading[0] * at.gamma @ model.shift_centres))
-    found += [np.linalg.solve(to_effects.T, at.loading)] if shape.shared else []
+    if shape.shared:
+        loading = at.loading
+        if shape.direct:
+            root = at.roots[..., 0]
+            defined = np.linalg.svd(root, compute_uv=False)[-1] >= SINGULAR
+            loading = np.linalg.solve(root.T, at.kappa[:, 0]) if defined else loading * np.nan
+        found.append(np.linalg.solve(to_effects.T, loading))
     found += [at.delta[:1] / columns.scale] if shape.delta is None else []
     found += [np.array([at.sigma * columns.scale])] if shape.gaussian else []
     for root in np.moveaxis(at.roots, -1, 0):
