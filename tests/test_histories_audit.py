@@ -72,9 +72,9 @@ def test_person_time_and_transitions_reconcile(tmp_path):
     timing, criteria = "entry: entry, event_at_entry: exclude, baseline: [x]", "eligibility: {entry: {adult: x == 1}}"
     result = riskset.build(study(tmp_path, timing=timing, more=criteria), spells(rows, f"{WITH_ENTRY} x"))
     assert result.tables["person_time"].frame.rows() == [
-        ("healthy", 1, 2, 15, 5, 5, 0, 5, 1),
-        ("ill", 1, 1, 4, 0, 1, 0, 3, 0),
-        ("dead", 0, 0, 8, 0, 0, 8, 0, 0),
+        ("healthy", 15, 5, 5, 0, 5, 1),
+        ("ill", 4, 0, 1, 0, 3, 0),
+        ("dead", 8, 0, 0, 8, 0, 0),
     ]
     assert result.tables["transitions"].frame.rows() == [
         ("healthy->ill", True, 2, 1, 1, 0, 5),
@@ -94,9 +94,9 @@ def test_person_time_and_transitions_reconcile(tmp_path):
 
 
 def test_entry_criteria_are_judged_in_the_spell_of_entry(tmp_path):
-    rows = "1 0 2 healthy ill 3; 1 2 6 ill dead 3; 2 0 2 healthy ill 1; 2 2 7 ill - 1; 3 0 1 healthy - 2; 3 1 4 healthy - 2"
+    rows = "1 0 2 healthy ill 3; 1 2 6 ill dead 3; 2 0 2 healthy ill 1; 2 2 7 ill - 1; 3 0 1 ill - 2; 3 1 4 ill - 2"
     spec = study(tmp_path, timing="entry: entry", more="eligibility: {entry: {well: state == 'healthy'}}")
-    assert set(riskset.build(spec, spells(rows, WITH_ENTRY)).rows()["id"]) == {"2", "3"}
+    assert set(riskset.build(spec, spells(rows, WITH_ENTRY)).rows()["id"]) == {"2"}
 
 
 def test_a_start_can_be_the_previous_stop_and_a_state_a_variable(tmp_path):
@@ -204,6 +204,13 @@ def test_only_early_small_risk_sets_are_pointed_out(tmp_path):
     for start, expected in ((0, {"small-risk-set": 1}), (2, {})):
         curve = f"{{curve: {{method: aalen_johansen, from_time: {start}, times: [14]}}}}"
         assert found(riskset.audit(study(tmp_path, curve, states=SURVIVAL), table)) == expected
+
+
+def test_a_curve_from_a_state_that_nobody_is_in_is_pointed_out(tmp_path):
+    table = spells("1 0 3 healthy ill; 1 3 6 ill dead; 2 0 7 healthy -")
+    for start, expected in ((1, {"unobserved-time": 0}), (3, {})):
+        curve = f"{{curve: {{method: aalen_johansen, from_time: {start}, from_state: ill, times: [6]}}}}"
+        assert found(riskset.audit(study(tmp_path, curve), table)) == expected
 
 
 def test_trace_and_the_summary_fit_a_terminal():

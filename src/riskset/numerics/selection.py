@@ -7,7 +7,7 @@ import numpy as np
 from riskset.numerics.arrays import Array
 from riskset.numerics.markov import Ends, incidence
 
-MAX_INTENSITY = 5000.0
+MAX_INTENSITY = 500.0
 """The cumulative intensity beyond which no probability is computed."""
 
 

@@ -75,11 +75,7 @@ def audit_span(study: Study, name: str, flows: Flows) -> Audit:
 
 def audit_risk_sets(cohort: Cohort, name: str, flows: Flows, state: str | None) -> Audit:
     study, counts, owner = cohort.study, flows.counts, curve_name(name, flows)
-    place, audit = study.locate("analyses", name), ran([SMALL_RISK_SET], [])
-    mixed = np.count_nonzero(cohort.counts["entered"]) > 1
-    if not state and mixed and 0 < counts.openers.sum() < SMALL <= counts.at_risk.sum(axis=0).max():
-        message = f"{owner} takes its starting states from the first {counts.openers.sum():.0f} under observation"
-        audit = ran([SMALL_RISK_SET], [SMALL_RISK_SET.finding(study, message, place)])
+    place, audit = study.locate("analyses", name), ran(CURVE_RULES, list(_thin_start(cohort, name, flows, state)))
     moves, times = _dominant(flows, state)
     if not len(times):
         return audit
@@ -95,6 +91,18 @@ def audit_risk_sets(cohort: Cohort, name: str, flows: Flows, state: str | None) 
     checks = [Check(SMALL_RISK_SET, flows.rows & pl.any_horizontal(ends), message, place)]
     offenders = cohort.rows.total(lambda frame: offending(frame, checks, study, pl.col(STOP)))
     return audit + audit_of(offenders, checks, study)
+
+
+def _thin_start(cohort: Cohort, name: str, flows: Flows, state: str | None) -> Iterator[Finding]:
+    study, counts, owner = cohort.study, flows.counts, curve_name(name, flows)
+    place, size = study.locate("analyses", name), counts.openers.sum()
+    if not state and np.count_nonzero(cohort.counts["entered"]) > 1 and 0 < size < SMALL <= counts.at_risk.sum(0).max():
+        message = f"{owner} takes its starting states from the first {size:.0f} under observation"
+        yield SMALL_RISK_SET.finding(study, message, place)
+    observed = counts.opening <= timeline.just_after(flows.start)
+    if state and observed and not counts.openers[study.states.names.index(state)]:
+        message = f"{owner} starts from `{state}` at {short(flows.start)}, when nobody is under observation in it"
+        yield UNOBSERVED_TIME.finding(study, message, place)
 
 
 def _dominant(flows: Flows, state: str | None) -> tuple[Array, Array]:

@@ -37,14 +37,14 @@ def transitions(study: HistoryStudy, counts: Counts) -> Table:
 
 
 def person_time(study: HistoryStudy, counts: Counts) -> Table:
-    keys = ["entered", "spells", "recorded", "excluded", "before entry", "absorbed", "used", "gaps"]
+    keys = ["recorded", "excluded", "before entry", "absorbed", "used", "gaps"]
     shown = (np.arange(len(study.states.names)) < study.states.transient) | (counts["recorded"] > 0)
     frame = pl.DataFrame({"state": study.states.names} | {key.replace(" ", "_"): counts[key] for key in keys})
     note = (
         "recorded = excluded + before_entry + absorbed + used. `absorbed` is time in a state that cannot be left. "
         "`gaps`, shown with the spell that follows, were never recorded."
     )
-    return Table("person_time", "Person-time", frame.filter(shown).cast({"entered": int, "spells": int}), note)
+    return Table("person_time", "Person-time", frame.filter(shown), note)
 
 
 def baseline_table(cohort: Cohort) -> Table:

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -66,7 +66,7 @@ class IntensityModel:
         return cls(cohort, name, analysis, found, entrants(cohort, found) if analysis.selected else None, predictor)
 
     def output(self, diagnose: bool) -> Output:
-        fit = self._fit(self.cohort.sample)
+        fit = self._original
         output = Output(self._parameters(fit)) + self._counts(fit) + self._predictions(fit, derive=True)
         for move in fit.moves:
             output += self._remarks(fit, move)
@@ -83,13 +83,18 @@ class IntensityModel:
             rows += self._predictions(fit, derive=False).estimates
         return rows
 
+    @cached_property
+    def _original(self) -> _Fit:
+        return self._fit(self.cohort.sample)
+
     def _fit(self, sample: Sample) -> _Fit:
         analysis, data = self.analysis, self.cohort.study.data
         sandwich = bool(data.cluster or data.weight) if sample.original else None
         totals = [each.totals(np.array(analysis.cuts), sample) for each in self.exposures]
         live = [each for each in self.exposures if totals[each.move][0].any()]
         if analysis.baseline == "cox" or not live:
-            fits = {each.move: each.cox(sample, analysis.ties == "efron").fit() for each in live}
+            near = {} if sample.original or not isinstance(first := self._original.fits, CoxFits) else first.fits
+            fits = {each.move: each.cox(sample, analysis.ties == "efron").fit(near.get(each.move)) for each in live}
             return _Fit(totals, CoxFits(fits, {each.move: each.event_times for each in live}, sandwich))
         paths = {each.move: Paths.of(each, analysis, sample, totals[each.move]) for each in live}
         kernels = [each.kernel for each in paths.values()]

@@ -26,7 +26,7 @@ PATH_OPENS = pl.col(ON_PATH) & ~previous(pl.col(ON_PATH), False)
 _BLOCK = 4096
 _ACCURACY = 1e-7
 """The mean change in a log probability, from halving the mesh, at which the mesh is fine enough."""
-_MAX_CELLS = 256
+_MAX_CELLS = 96
 _NUDGE = 1e-6
 
 
@@ -92,9 +92,9 @@ class _Chain:
             found += [own, part.z[kernel.move][:, rows] * (kernel.hazard.level @ own)]
         return value, np.vstack(found)
 
-    def curvature(self, xs: Sequence[Array], part: Entrants, rows: slice, gradient: Array, weight: Array) -> Array:
+    def curvature(self, xs: Sequence[Array], part: Entrants, rows: slice, weight: Array) -> Array:
         """By differences of the gradient. Covariates act as a shift of the baseline, so they need none of their own."""
-        columns = []
+        gradient, columns = self.evaluate(xs, part, rows)[1], []
         for at, kernel in enumerate(self.kernels):
             level, shifted = kernel.hazard.level, 0 * gradient
             for step, share in zip(np.eye(len(level), kernel.size) * _NUDGE, level, strict=True):
@@ -145,13 +145,15 @@ class Selection:
     def sums(self, xs: Sequence[Array], exact: bool = True) -> Sums:
         """What dividing adds to the log-likelihood, to its score and, if `exact`, to its information."""
         chain, size = self.chain, sum(map(len, xs))
+        # The information takes most of the passes, and five digits of it are enough.
+        coarse = replace(chain, cells=max(chain.cells // 3, _Chain.cells))
 
         def sums(part: Entrants, units: Units) -> Sums:
             total = 0.0, np.zeros(size), np.zeros((size, size))
             with np.errstate(all="ignore"):
                 for rows in _blocks(part):
                     (value, gradient), weight = chain.evaluate(xs, part, rows), units.weights[0, part.subject[rows]]
-                    curvature = chain.curvature(xs, part, rows, gradient, weight) if exact else 0
+                    curvature = coarse.curvature(xs, part, rows, weight) if exact and np.isfinite(value).all() else 0
                     total = add(total, (-value @ weight, -gradient @ weight, curvature))
             return total
 

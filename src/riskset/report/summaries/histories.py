@@ -1,6 +1,7 @@
 """An event-history result as short tables."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import polars as pl
 
@@ -89,7 +90,7 @@ def _intensities(result: Result, study: HistoryStudy, name: str, analysis: Inten
         baseline = own.filter(pl.col("quantity") != "hazard_ratio").head(max(most - ratios.height, 2))
         for row in [*ratios.head(most).to_dicts(), *baseline.to_dicts()]:
             piece = "" if row["time"] is None else f" from {show(row['time'])}"
-            rows.append([label, row["term"] or row["quantity"] + piece, with_interval(row)])
+            rows.append([label, row["term"] or row["quantity"] + piece, _estimate(row)])
     notes = ["Terms are hazard ratios"] * has_ratios
     notes += ["Rates are at covariates 0"] * (has_ratios and analysis.baseline != "cox")
     notes += [f"The baseline is {_EQUATIONS[analysis.baseline]}"] if analysis.baseline in _EQUATIONS else []
@@ -100,6 +101,13 @@ def _intensities(result: Result, study: HistoryStudy, name: str, analysis: Inten
     return Section(
         f"{name}: {describe_method(study, analysis)}", header, _unrepeated(rows, 1), ". ".join(notes) + ".", 2
     )
+
+
+def _estimate(row: dict[str, Any]) -> str:
+    """A rate can be of any size, so its limits keep their digits and not their decimals."""
+    if row["quantity"] != "rate" or row["lower"] is None:
+        return with_interval(row)
+    return "{} ({}, {})".format(*(number(row[key]) for key in ("estimate", "lower", "upper")))
 
 
 def _unrepeated(rows: list[list[str]], labels: int) -> list[list[str]]:
@@ -123,7 +131,10 @@ def _transitions(result: Result) -> Section:
 def _cohort(result: Result) -> Section:
     time = result.tables["person_time"].frame.select(pl.exclude("state").sum()).row(0, named=True)
     rows = [[f"excluded by {x['term']}", count(x["estimate"])] for x in result.pick("cohort", "excluded").to_dicts()]
-    rows += [["subjects at risk", count(time["entered"])], ["person-time recorded", number(time["recorded"])]]
+    rows += [
+        ["subjects at risk", count(result.pick("cohort", "subjects")["estimate"][0])],
+        ["person-time recorded", number(time["recorded"])],
+    ]
     losses = {"excluded": "of the excluded", "before_entry": "before entry", "absorbed": "in absorbing states"}
     rows += [[f"  less {label}", number(time[key])] for key, label in losses.items() if time[key]]
     return Section("Cohort", ["", ""], [*rows, ["person-time used", number(time["used"])]])
