@@ -1,5 +1,5 @@
 # Simulated, so the truth is known: by month 11 the risk is 0.500 if never treated and 0.298 if always, and the odds
-# ratio is 0.497. Sicker patients get treated, so without the weights treatment looks far less useful.
+# ratio is 0.497. Sicker patients get treated, so without the weights treatment seems to harm.
 title: A simulated cohort with time-varying confounding
 design: person_periods
 data: {path: ../sample_data/cohort.csv, subject: id}

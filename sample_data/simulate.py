@@ -99,7 +99,7 @@ def when_to_start(n, seed, regime=None, quarters=10):
 if __name__ == "__main__":
     folder, many = Path(__file__).parent, 2_000_000
     cohort(3000, 1).write_csv(folder / "cohort.csv")
-    two_decisions(1500, 1).write_csv(folder / "two_decisions.csv")
+    two_decisions(1500, 3).write_csv(folder / "two_decisions.csv")
     when_to_start(3000, 1).write_csv(folder / "when_to_start.csv")
     print("cohort", *(f"{cohort_risk([a] * 12):.4f}" for a in (0, 1)))
     rules = [lambda k, _, plan=plan: plan[k] for plan in ([0, 0], [0, 1], [1, 1])] + [lambda _, p: p >= 150]
