@@ -1,20 +1,11 @@
 """Trials with informative missingness and a known truth.
 
 Each function takes a generator and a number of subjects, and returns a study file's text, its table, and the true
-values as rows of `analysis, quantity, term, group, time, truth`. To check bias and coverage:
-
-    python benchmarks/validation/visits.py DATA_SETS [SCENARIO...]
+values as rows of `analysis, quantity, term, group, time, truth`.
 """
-
-import sys
-import tempfile
-from collections import Counter
-from pathlib import Path
 
 import numpy as np
 import polars as pl
-
-import riskset
 
 VISITS = np.arange(5)
 ARMS = np.array(["control", "treated"])
@@ -149,27 +140,3 @@ def _truth(means, parameters):
     rows.append(("fit", "mean_difference", None, "treated vs control", 4.0, float(means[1][-1] - means[0][-1])))
     rows += [("fit", quantity, term, group, None, float(value)) for quantity, term, group, value in parameters]
     return pl.DataFrame(rows, TRUTH, orient="row")
-
-
-def check(scenario, data_sets, folder):
-    """Bias, its Monte Carlo error, and the coverage of 95% intervals, beside the ignorable fit's; and any warnings."""
-    found, warnings, keys = [], Counter(), list(TRUTH)[:-1]
-    for seed in range(data_sets):
-        study, table, truth = scenario(np.random.default_rng(seed))
-        (folder / "study.yaml").write_text(study)
-        result = riskset.fit(folder / "study.yaml", table, report=False, jobs=1)
-        beside = truth.filter(pl.col("time").is_not_null()).with_columns(analysis=pl.lit("fit.ignorable"))
-        found.append(truth.vstack(beside).join(result.estimates, on=keys, nulls_equal=True, maintain_order="left"))
-        warnings.update({finding.rule for finding in result.audit.findings})
-    error = pl.col("estimate") - pl.col("truth")
-    covered = pl.col("truth").is_between("lower", "upper").fill_null(False)
-    columns = {"bias": error.mean(), "error": error.std() / pl.len().sqrt(), "coverage": covered.mean()}
-    return pl.concat(found).group_by(keys[:-1], maintain_order=True).agg(**columns), dict(warnings)
-
-
-if __name__ == "__main__":
-    pl.Config(tbl_rows=-1, tbl_formatting="NOTHING", tbl_hide_column_data_types=True, float_precision=3)
-    with tempfile.TemporaryDirectory() as scratch:
-        for each in SCENARIOS:
-            if each.__name__ in (sys.argv[2:] or [each.__name__]):
-                print(each.__name__, *check(each, int(sys.argv[1]), Path(scratch)), sep="\n", flush=True)

@@ -6,7 +6,7 @@ LATENT_BOUNDARY = Rule(
     "latent-boundary",
     "warning",
     detects="The latent covariance is singular at the maximum: a variance is 0, or a correlation is 1 or -1.",
-    bias="The data show fewer latent effects than the model. Their errors, and coefficients they leave open, are empty.",
+    bias="The data show fewer latent effects than the model has. Their errors, and what they leave open, are empty.",
     remedy="remove a term from `latent.effects`, or remove `covariance_by`",
     failing="latent: {effects: 1 + week + I(week^2)}",
     mended="latent: {effects: 1 + week}",

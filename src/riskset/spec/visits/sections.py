@@ -113,7 +113,7 @@ class MixedModel(Analysis):
     """The outcome's distribution, given the latent effects. `binomial` is a 0/1 outcome with a logit link."""
     outcome: ModelFormula
     """The terms of f(y | b, a, x), in time and baseline variables."""
-    latent: Latent = Latent()
+    latent: Latent = Field(default_factory=Latent)
     """f(b | a, x)."""
 
     @property
