@@ -33,7 +33,7 @@ def spells(text, columns="id start stop state to"):
 def cohort(n=150, seed=1, model=simulated.GOMPERTZ):
     """Paths from time 0 with many tied times, a second covariate, clusters and sampling weights."""
     rng = np.random.default_rng(seed)
-    table = simulated._spells(rng, n, model)
+    table = simulated.spells(rng, n, model)
     own = {"u": rng.normal(size=n), "w": rng.uniform(0.5, 2, n), "site": rng.integers(0, n // 3, n)}
     table = table.with_columns(pl.lit(pl.Series(x)).gather("id").alias(name) for name, x in own.items())
     table = table.with_columns((pl.col("start", "stop") * 8).ceil() / 8, entry=(pl.col("entry") * 8).floor() / 8)

@@ -99,6 +99,18 @@ def test_entry_criteria_are_judged_in_the_spell_of_entry(tmp_path):
     assert set(riskset.build(spec, spells(rows, WITH_ENTRY)).rows()["id"]) == {"2"}
 
 
+def test_a_criterion_needs_the_spells_that_it_looks_back_to_and_somebody_to_pass_it(tmp_path):
+    table = spells("1 0 2 healthy ill 3; 1 2 6 ill dead 3; 2 0 4 ill - 0", WITH_ENTRY)
+    for criterion, expected in (
+        ("lag(state) != 'ill'", {"no-look-back": 1, "before-entry": 2}),
+        ("start > 9", {"empty-cohort": 0}),
+    ):
+        spec = study(tmp_path, RATES, "entry: entry", more=f'eligibility: {{entry: {{new: "{criterion}"}}}}')
+        assert found(riskset.audit(spec, table)) == expected
+    with pytest.raises(FitError, match="nobody is at risk"):
+        riskset.fit(spec, table)
+
+
 def test_a_start_can_be_the_previous_stop_and_a_state_a_variable(tmp_path):
     states = "{initial: healthy, to: next, transitions: {healthy: [ill, dead], ill: [dead]}}"
     variables = """variables: {next: "'dead' if code == 2 else 'ill' if code == 1 else null"}"""

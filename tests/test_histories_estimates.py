@@ -142,7 +142,7 @@ def test_each_broken_assumption_is_found_and_no_other(tmp_path):
         return {each.rule for each in result.audit.at_least("warning")}, result.tables["cumulative"].frame
 
     def drawn(model, seed):
-        return simulated._spells(np.random.default_rng(seed), 3000, model).with_columns(pl.col("id") + 3000 * seed)
+        return simulated.spells(np.random.default_rng(seed), 3000, model).with_columns(pl.col("id") + 3000 * seed)
 
     ageing = drawn(simulated.GOMPERTZ, 1)
     for keys, expected, close in (("constant", {"poor-baseline"}, False), ("gompertz", set(), True)):

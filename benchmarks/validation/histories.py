@@ -2,22 +2,14 @@
 
 Each function takes a generator and a number of subjects, and returns a study file's text, its table, and the true
 values as rows of `analysis, quantity, term, group, time, truth`. Paths are simulated from time 0, and only those
-alive at entry are kept. To check bias, coverage and how often each rule warns:
-
-    python benchmarks/validation/histories.py DATA_SETS [SCENARIO...]
+alive at entry are kept.
 """
 
-import sys
-import tempfile
-from collections import Counter
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import polars as pl
-
-import riskset
 
 STATES = ["healthy", "ill", "dead"]
 MOVES = ["healthy->ill", "healthy->dead", "ill->dead"]
@@ -154,7 +146,7 @@ def _intensities(rng, n, model, cox=False, selected=False, surveyed=False):
 
 
 def _scenario(rng, n, model, analysis, truth, surveyed):
-    table = _spells(rng, n, model)
+    table = spells(rng, n, model)
     if surveyed:
         died = (pl.col("to") == "dead").any().over("id")
         table = table.filter(died | pl.lit(pl.Series(rng.random(n) < 0.5)).gather("id"))
@@ -164,7 +156,7 @@ def _scenario(rng, n, model, analysis, truth, surveyed):
     return study, table, pl.DataFrame(truth, TRUTH, orient="row")
 
 
-def _spells(rng, n, model):
+def spells(rng, n, model):
     size = 4 * n
     x, entry = rng.integers(0, 2, size), rng.uniform(-1, 4, size).clip(0)
     end = entry + rng.uniform(3, 9, size)
@@ -211,32 +203,3 @@ def _occupancy(model, x, term, cells=1500):
         rows.append(("fit", "probability", term, state, TIME, curve[-1]))
         rows.append(("fit", "length_of_stay", term, state, TIME, np.trapezoid(curve, edges)))
     return rows
-
-
-def check(scenario, data_sets):
-    """Each quantity's bias in standard deviations and its coverage, and how often each rule warned."""
-    found, warned = [], Counter()
-    with tempfile.TemporaryDirectory() as folder:
-        for seed in range(data_sets):
-            text, table, truth = scenario(np.random.default_rng([seed, SCENARIOS.index(scenario)]))
-            if not seed:
-                (Path(folder) / "study.yaml").write_text(text)
-                study = riskset.load(Path(folder) / "study.yaml")
-            result = riskset.fit(study, table, report=False, jobs=1)
-            found.append(truth.join(result.estimates, truth.columns[:-1], "left", nulls_equal=True))
-            warned.update({each.rule for each in result.audit.at_least("warning")})
-    error = pl.col("estimate") - pl.col("truth")
-    covered = pl.col("truth").is_between("lower", "upper").fill_null(False)
-    groups = pl.concat(found).group_by("quantity", "term", "group", "time", maintain_order=True)
-    return groups.agg(bias=error.mean() / error.std(), coverage=covered.mean()), warned
-
-
-if __name__ == "__main__":
-    for scenario in SCENARIOS:
-        if scenario.__name__ in sys.argv[2:] or not sys.argv[2:]:
-            table, warned = check(scenario, int(sys.argv[1]))
-            low, mean, high = (getattr(table["coverage"], name)() for name in ("min", "mean", "max"))
-            print(
-                f"{scenario.__name__:24} largest bias {table['bias'].abs().max():.2f} sd;",
-                f"coverage {mean:.3f} ({low:.3f} to {high:.3f}); warnings {dict(warned)}",
-            )

@@ -7,24 +7,26 @@ import polars as pl
 from riskset.audit.checks import Check
 from riskset.audit.findings import Audit, Rule, not_run, ran
 from riskset.audit.rules import curves, spells, subjects
-from riskset.audit.rules.decisions import NO_LOOK_BACK
 from riskset.audit.rules.timing import audit_timing, is_timely
 from riskset.cohort.histories.cohort import Cohort
 from riskset.cohort.histories.columns import AT_RISK, ELIGIBLE, ON_PATH, SOURCE
 from riskset.cohort.histories.flows import Flows
 from riskset.cohort.histories.flows import curves as curves_of
 from riskset.cohort.subjects import VERDICT
+from riskset.errors import Problem
 from riskset.language.evaluate import Evaluator
 from riskset.language.layout import FOLLOWED, POSITION
 from riskset.language.syntax import column
 from riskset.spec.histories.analyses import AalenJohansen
 from riskset.spec.histories.study import HistoryStudy
 
+NOBODY = Problem(
+    "nobody is at risk of a transition after entry", "check `timing.entry`, the states, `data.where` and the criteria"
+)
 ROW_RULES = [
     subjects.INVALID_WEIGHT,
     subjects.UNKNOWN_ELIGIBILITY,
     subjects.MISSING_COVARIATE,
-    NO_LOOK_BACK,
     *(value for value in vars(spells).values() if isinstance(value, Rule)),
 ]
 
@@ -40,7 +42,7 @@ def row_checks(study: HistoryStudy, unknown: set[str]) -> tuple[list[Check], Aud
     baseline = [name for name in study.scope.columns(*declared) if study.is_baseline(name)]
     checks = [*subjects.subject_checks(study, baseline, ELIGIBLE), *spells.spell_checks(study, unknown)]
     if not all(is_timely(study, reading) for reading in study.readings()):
-        rules = [subjects.UNKNOWN_ELIGIBILITY, subjects.MISSING_COVARIATE, NO_LOOK_BACK]
+        rules = [subjects.UNKNOWN_ELIGIBILITY, subjects.MISSING_COVARIATE]
         return checks, not_run(rules, "a criterion or a model is mistimed")
     return [*checks, *_criteria_checks(study), *_covariate_checks(study)], Audit()
 
@@ -55,6 +57,11 @@ def with_evidence(values: Evaluator, study: HistoryStudy) -> pl.DataFrame:
 def audit_curves(cohort: Cohort) -> tuple[Audit, dict[str, list[Flows]]]:
     """Also gives the risk sets of each Aalen-Johansen analysis, which its fit needs again."""
     study, audit, flows = cohort.study, ran(curves.CURVE_RULES, []), {}
+    if not cohort.counts["spells"].any():
+        from riskset.audit.rules.support import EMPTY_COHORT
+
+        empty = EMPTY_COHORT.finding(study, NOBODY.message, study.locate("timing"), NOBODY.remedy)
+        return not_run(curves.CURVE_RULES, NOBODY.message) + ran([EMPTY_COHORT], [empty]), {}
     for name, analysis in study.analyses.items():
         if isinstance(analysis, AalenJohansen):
             flows[name] = curves_of(cohort, analysis.from_time, analysis.times, analysis.by)
@@ -68,6 +75,11 @@ def audit_curves(cohort: Cohort) -> tuple[Audit, dict[str, list[Flows]]]:
 
 
 def _criteria_checks(study: HistoryStudy) -> Iterator[Check]:
+    if not study.eligibility.entry:
+        return
+    # Imported late, since it brings in the whole person-period design.
+    from riskset.audit.rules.decisions import NO_LOOK_BACK
+
     short = []
     for number, (name, criterion) in enumerate(study.eligibility.entry.items()):
         if lag := max((use.lag for use in study.scope.uses(criterion) if not use.tested), default=0):
@@ -75,7 +87,7 @@ def _criteria_checks(study: HistoryStudy) -> Iterator[Check]:
             short.append(judged & (pl.col(POSITION) < lag))
             message = f"the entry criterion `{name}` looks back further than the subject's first spell"
             yield Check(NO_LOOK_BACK, short[-1], message, criterion.location)
-    yield from subjects.entry_checks(study, unless=pl.any_horizontal(False, *short))
+    yield from subjects.entry_checks(study, unless=pl.any_horizontal(False, *short) & NO_LOOK_BACK.stops(study))
 
 
 def _covariate_checks(study: HistoryStudy) -> Iterator[Check]:

@@ -178,7 +178,7 @@ class Cox:
             return near.solution.x
 
         def score(points: Array, _: Array) -> Array:
-            return np.divide(self._events[2] - self.at(points[0], derive=False).expected(), events)[None]
+            return np.array([(self._events[2] - self.at(points[0], derive=False).expected()) / events])
 
         with np.errstate(all="ignore"):
             found, _ = approach(score, near.solution.x[None], near.solution.information / near.solution.events, 1e-5, 8)

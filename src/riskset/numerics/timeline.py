@@ -30,7 +30,8 @@ def reached(grid: Array, times: Array) -> Array:
 
     # Bisection misses the cache at nearly every step. Even buckets leave most times a step or two from their place.
     def bucket(x: Array) -> Array:
-        return ((x.clip(grid[0], grid[-1]) - grid[0]) * (2 * len(grid) / (grid[-1] - grid[0]))).astype(np.intp)
+        scaled: Array = (x.clip(grid[0], grid[-1]) - grid[0]) * (2 * len(grid) / (grid[-1] - grid[0]))
+        return scaled.astype(np.intp)
 
     found: Array = np.append(0, np.cumsum(np.bincount(bucket(grid)))).take(bucket(times))
     ahead = np.append(grid, np.inf)

@@ -1,6 +1,7 @@
 """Rules about spells: their times, how one follows another, and entry."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import polars as pl
 
@@ -146,7 +147,7 @@ def time_checks(study: HistoryStudy) -> list[Check]:
 def spell_checks(study: HistoryStudy, unknown: set[str]) -> Iterator[Check]:
     """On the usable rows. `unknown` holds the cells that name no state."""
     for check in (*_sequence_checks(study, unknown), *_entry_checks(study)):
-        yield Check(check.rule, ELIGIBLE & check.broken.fill_null(False), check.message, check.location, check.remedy)
+        yield replace(check, broken=ELIGIBLE & check.broken.fill_null(False))
 
 
 def _sequence_checks(study: HistoryStudy, unknown: set[str]) -> Iterator[Check]:
@@ -156,30 +157,48 @@ def _sequence_checks(study: HistoryStudy, unknown: set[str]) -> Iterator[Check]:
     empty = (_STOP <= _START) & ~AT_ENTRY
     follows = ~OPENS & ~empty & ~empty.shift(fill_value=False)
     overlaps, gap = follows & (_STOP.shift() > _START), follows & (_STOP.shift() < _START)
-    yield Check(EMPTY_SPELL, empty, "spells stop no later than they start", timing.stop.location)
+    yield Check(
+        EMPTY_SPELL, empty, "spells stop no later than they start", timing.stop.location, screen=_STOP <= _START
+    )
+    breaks = ~OPENS & (_STOP.shift() != _START)
     remedy = "" if timing.start else "set `timing.start`, which only data with one row per subject can do without"
-    yield Check(OVERLAPPING_SPELLS, overlaps, "spells start before the previous one stops", start, remedy)
-    yield Check(SPELL_GAP, gap & ~pl.col(HOLED), "spells start after the previous one stops", start)
+    yield Check(
+        OVERLAPPING_SPELLS, overlaps, "spells start before the previous one stops", start, remedy, screen=breaks
+    )
+    yield Check(SPELL_GAP, gap & ~pl.col(HOLED), "spells start after the previous one stops", start, screen=breaks)
 
     ordered = ~(empty | overlaps)
     absorbed = earlier(states.transient <= _TARGET) | (gap & (states.transient <= _SOURCE))
-    yield Check(AFTER_ABSORBING, ordered & absorbed, "spells come after an absorbing state", listed)
+    ended = (states.transient <= _SOURCE) | ~OPENS & (_TARGET.shift() >= states.transient)
+    yield Check(AFTER_ABSORBING, ordered & absorbed, "spells come after an absorbing state", listed, screen=ended)
     codes = f" (no state is called {listing(sorted(unknown), most=5)})" if unknown else ""
     trusted = ~absorbed & (_SOURCE >= 0)
     if states.source:
         place, inherited = locate(states.source), previous(_TARGET) == UNLISTED
         yield Check(MISSING_KEY, _SOURCE.is_null(), f"`{states.source}` is empty", place)
         unnamed = (_SOURCE == UNLISTED) & ~absorbed & ~inherited.fill_null(False)
-        yield Check(UNKNOWN_STATE, unnamed, f"spells are in a state that is not listed{codes}", place)
+        yield Check(
+            UNKNOWN_STATE, unnamed, f"spells are in a state that is not listed{codes}", place, screen=_SOURCE < 0
+        )
         teleports = (follows & (_STOP.shift() == _START) & (_TARGET.shift() != _SOURCE) & ~inherited).fill_null(False)
         yield Check(
-            TELEPORT, trusted & teleports, "spells start in a state that the previous one did not end in", place
+            TELEPORT,
+            trusted & teleports,
+            "spells start in a state that the previous one did not end in",
+            place,
+            screen=~OPENS & (_TARGET.shift() != _SOURCE),
         )
         trusted &= ~teleports
     else:
         trusted &= ordered & ~pl.col(HOLED)
-    forbidden = trusted & (pl.col(MOVE) == UNLISTED)
-    yield Check(FORBIDDEN_TRANSITION, forbidden, f"spells end in a transition that is not listed{codes}", listed)
+    unlisted = pl.col(MOVE) == UNLISTED
+    yield Check(
+        FORBIDDEN_TRANSITION,
+        trusted & unlisted,
+        f"spells end in a transition that is not listed{codes}",
+        listed,
+        screen=unlisted,
+    )
 
 
 def _entry_checks(study: HistoryStudy) -> Iterator[Check]:
@@ -187,7 +206,9 @@ def _entry_checks(study: HistoryStudy) -> Iterator[Check]:
     place = (timing.entry or timing.start or timing.stop).location
     if timing.entry:
         message = f"`{timing.entry.text}` changes within a subject"
-        yield Check(VARYING_BASELINE, at_first_row(_ENTRY) != _ENTRY, message, place, "give each subject one entry")
+        yield Check(
+            VARYING_BASELINE, at_first_row(_ENTRY) != _ENTRY, message, place, "give each subject one entry", fixed=True
+        )
     refused = AT_ENTRY & (timing.event_at_entry == "error")
     yield Check(EVENT_AT_ENTRY, refused, "transitions fall exactly on entry", place)
     early = (_START < _ENTRY) & (timing.entry is not None)

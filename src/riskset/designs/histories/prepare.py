@@ -9,7 +9,7 @@ import polars as pl
 
 from riskset.audit.checks import audit_of, offending
 from riskset.audit.findings import Audit, not_run, ran
-from riskset.audit.histories import ROW_RULES, audit_curves, audit_study, row_checks, with_evidence
+from riskset.audit.histories import NOBODY, ROW_RULES, audit_curves, audit_study, row_checks, with_evidence
 from riskset.audit.rules.curves import CURVE_RULES
 from riskset.audit.rules.spells import AT_ENTRY, time_checks
 from riskset.cohort.histories.cohort import Cohort, count_spells
@@ -52,8 +52,7 @@ class HistoryDesign:
 
         def finish() -> BuiltHistories:
             if not counts["spells"].sum():
-                remedy = "check `timing.entry`, the states, `data.where` and the entry criteria"
-                raise FitError.of("nobody is at risk of a transition after entry", remedy, study.locate("timing"))
+                raise FitError.of(NOBODY.message, NOBODY.remedy, study.locate("timing"))
             return BuiltHistories(cohort(), flows, found["excluded"], found["unselected"], found["at entry"])
 
         return audit + supported, finish
