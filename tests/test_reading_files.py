@@ -105,6 +105,7 @@ def test_formats_whole_and_cut_off(tmp_path, suffix):
         (pl.Series([float("nan")]), None),
         (pl.Series(["2.5"]), 2.5),
         (pl.Series(["b"], dtype=pl.Enum(["b", "a"])), "b"),
+        (pl.Series(["b"], dtype=pl.Categorical("named")), "b"),
         (pl.Series([datetime(2021, 3, 4)]), date(2021, 3, 4)),
         (pl.Series([datetime(2021, 3, 4, 9)]).dt.replace_time_zone("Europe/Paris"), datetime(2021, 3, 4, 8)),
     ],

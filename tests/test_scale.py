@@ -13,7 +13,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import riskset
-from riskset.data import cut, mapped, memory, source
+from riskset.data import cut, ids, mapped, memory, source
 from riskset.data.capped import Capped
 from riskset.data.parts import Parts
 from riskset.errors import InputError
@@ -95,6 +95,19 @@ def test_shared_buffers_are_written_once_and_freed_with_their_handles(files):
     finally:
         gc.enable()
     assert landmarks.tolist() == [0, 4000, 8000, 12000, 16000]
+
+
+@pytest.mark.parametrize("room", [0, 1 << 60])
+def test_coded_ids_change_nothing(files, monkeypatch, room):
+    study = ROOT / "configs" / "when_to_start.yaml"
+    plain = riskset.build(study)
+    monkeypatch.setattr(ids, "LEAST_ROWS", 1)
+    monkeypatch.setattr(ids, "_BYTES_AN_ID", 1)
+    monkeypatch.setattr("riskset.api.runner_for", lambda **_: Capped(1, 1 << 30, room))
+    found = riskset.build(study)
+    assert found.built.parts[0].total(lambda frame: isinstance(frame["id"].dtype, pl.Categorical))
+    assert_frame_equal(found.estimates, plain.estimates)
+    assert_frame_equal(ids.with_text_ids(found.rows()), plain.rows())
 
 
 def test_a_full_disk(files, monkeypatch):

@@ -9,7 +9,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import riskset
-from riskset.data import cut, source
+from riskset.data import cut, ids, source
 from riskset.errors import InputError
 from support import ROOT, run, write_study
 
@@ -59,6 +59,8 @@ def test_unsorted_rows_text_and_a_join(running, tmp_path, monkeypatch):
         treatment: {column: a, model: site + t}
     """
     study = write_study(tmp_path, text)
+    monkeypatch.setattr(ids, "LEAST_ROWS", 1)
+    monkeypatch.setattr(ids, "_BYTES_AN_ID", 1)
     assert_frame_equal(riskset.fit(study, scheduler=running[0]).estimates, riskset.fit(study).estimates)
     with (tmp_path / "more.csv").open("a") as file:
         file.write("P1,c\n")

@@ -1,5 +1,6 @@
 """Parts on a Dask cluster. Workers keep them, and the scheduler knows how to make again any that are lost."""
 
+import logging
 import platform
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -28,6 +29,8 @@ _UNLIMITED = 4 << 30
 class Cluster:
     def __init__(self, address: str) -> None:
         self._address = address
+        # It logs a traceback for each attempt to reach a lost scheduler, which is reported here in a sentence.
+        logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
         try:
             self._client: Any = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
         except (OSError, ValueError, RuntimeError, TypeError) as error:

@@ -79,7 +79,7 @@ def _taken_apart(leaf: Any, note: Mover, known: Collection[Mapping]) -> Callable
         columns = [_taken_apart(column, note, known) for column in leaf]
         return lambda move: pl.DataFrame([build(move) for build in columns])
     if isinstance(leaf, pl.Series) and len(leaf) and leaf.dtype not in (pl.Null, pl.Object):
-        coded = leaf.dtype in (pl.Categorical, pl.Enum)
+        coded = isinstance(leaf.dtype, pl.Categorical | pl.Enum)
         arrow = _pickled((leaf.to_physical() if coded else leaf).to_arrow(compat_level=pl.CompatLevel.newest()), note)
 
         def build(move: Mover) -> pl.Series:

@@ -1,8 +1,11 @@
 """How much memory a run may use, and how it is shared between what is kept and the work on it."""
 
+import os
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import psutil
@@ -13,6 +16,7 @@ LEAST_CAP = 400 * 10**6
 """Python and the libraries take a third of this before any data are read."""
 _SHARE = 0.75
 _LEAST_TASK, _MOST_TASK = 128 << 20, 1 << 30
+_process = cache(psutil.Process)
 _CGROUPS, _OWN_GROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
@@ -37,7 +41,13 @@ def working_share(cap: int, jobs: int) -> tuple[int, int]:
 
 
 def resident() -> int:
-    return int(psutil.Process().memory_info().rss)
+    return int(_process(os.getpid()).memory_info().rss)
+
+
+def give_back() -> None:
+    """Return to the system what parsing has freed."""
+    if arrow := sys.modules.get("pyarrow"):
+        arrow.system_memory_pool().release_unused()
 
 
 def _group_limits() -> Iterator[int]:

@@ -10,7 +10,9 @@ import polars as pl
 from riskset.data.cut import cut, part_rows, rows_within
 from riskset.data.formats import files_of
 from riskset.data.formats.table import Table
+from riskset.data.ids import coded
 from riskset.data.join import joined
+from riskset.data.memory import give_back
 from riskset.data.parts import Parts, Runner
 from riskset.data.reading import Source, find_column, open_tables, read_pieces
 from riskset.data.wants import Want, wants_of
@@ -50,8 +52,9 @@ def input_files(study: Study, source: Source) -> list[Path]:
 def read_parts(study: Study, source: Source, runner: Runner) -> Parts[pl.DataFrame]:
     """The columns that the study uses, under its spelling, with ROW, in parts that hold whole clusters.
 
-    Ids are text. Other columns are numbers (never NaN), truth values, text or dates, of the same kind in every part.
-    An indicator's cell that is neither a number nor a known word is infinite, for the audit to find.
+    Ids are text, which a large table holds as categories. Other columns are numbers (never NaN), truth values, text or
+    dates, of the same kind in every part. An indicator's cell that is neither a number nor a known word is infinite,
+    for the audit to find.
     """
     data, wants, wide = study.data, wants_of(study), Wide.of(study)
     columns = {
@@ -72,7 +75,11 @@ def read_parts(study: Study, source: Source, runner: Runner) -> Parts[pl.DataFra
         pieces = joined(pieces, read(files, share), str(data.subject), str(study.folder / path), locate(path))
     parts = cut(pieces, data, rows, rows_within(runner.task_memory, len(wants)) // periods)
     names = [ROW, *map(str, wants)]
-    return parts.consume(partial(wide.lengthened, names) if wide else lambda frame: frame[names])
+    parts = parts.consume(partial(wide.lengthened, names) if wide else lambda frame: frame[names])
+    if not wants[data.subject].read:
+        parts = coded(parts, str(data.subject))
+    give_back()
+    return parts
 
 
 def _shares(tables: Sequence[Table], columns: Mapping[str, Want], subject: str) -> list[dict[str, Want]]:

@@ -117,6 +117,8 @@ def _plain(values: pl.Series, rows: pl.Series) -> pl.Series:
     if isinstance(dtype, pl.Datetime):
         values = values.dt.convert_time_zone("UTC").dt.replace_time_zone(None) if dtype.time_zone else values
         return values.dt.cast_time_unit("us")
+    if isinstance(dtype, pl.Categorical | pl.Enum):
+        return values.cast(pl.Categorical())
     if is_text(values) or dtype in (pl.Boolean, pl.Date):
         return values
     remedy = "save it as numbers, text or dates"

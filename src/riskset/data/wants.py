@@ -29,6 +29,8 @@ class Want:
     """Its entry in `data.types`."""
     used: bool = True
     """Something other than `timing` mentions it."""
+    read: bool = False
+    """An expression reads it."""
     computed: bool = False
     """It enters arithmetic, or is compared with a number."""
     factor: bool = False
@@ -50,7 +52,7 @@ def wants_of(study: Study) -> dict[str, Want]:
     leaves = list(_leaves([value for key, value in study if key != "data"]))
     nodes = [node for reading in study.readings() for node in reading.nodes]
     nodes += [each for each in leaves if isinstance(each, Node)]
-    used = {*study.full_scope.columns(*nodes), *study.roles()}
+    read, roles = set(study.full_scope.columns(*nodes)), study.roles()
     functions: defaultdict[str, set[str]] = defaultdict(set)
     constants: defaultdict[str, list[Scalar]] = defaultdict(list)
     atoms = (atom for each in leaves if isinstance(each, Formula) for atom in each.atoms)
@@ -69,7 +71,8 @@ def wants_of(study: Study) -> dict[str, Want]:
             name,
             role,
             declared=data.types.get(name) or ("date" if name in data.date_format else None),
-            used=name in used,
+            used=name in read or name in roles,
+            read=name in read,
             computed=not functions[name].isdisjoint(_OF_NUMBERS)
             or ("factor" not in functions[name] and any(type(value) in (int, float) for value in constants[name])),
             factor="factor" in functions[name],

@@ -78,6 +78,8 @@ def _by_arrow(
         arrow.ConvertOptions(
             include_columns=list(types), column_types=types, null_values=["", *markers], decimal_point=layout.decimal
         ),
+        # What this pool frees, numpy can use again.
+        memory_pool=pa.system_memory_pool(),
     )
     return pl.DataFrame(table.rename_columns(list(layout.columns)))
 
