@@ -106,7 +106,7 @@ def test_users_text_stays_text(tmp_path, monkeypatch):
     assert line.startswith("::error file=my study%2C 1.yaml,")
     assert "100%25 <x>" in line
     (result,) = json.loads(said["sarif"])["runs"][0]["results"]
-    assert "\\[y\\](z) {{0}}" in result["message"]["text"]
+    assert "[y] (z) {{0}}" in result["message"]["text"]
     assert result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"] == "my%20study%2C%201.yaml"
 
 
@@ -117,6 +117,15 @@ def test_no_color_removes_every_style(variable, styled, monkeypatch, capsys):
         monkeypatch.setenv(name, value)
     console.stdout().print("text", style="bold")
     assert ("\x1b" in capsys.readouterr().out) == styled
+
+
+def test_an_interrupt_is_no_traceback(monkeypatch):
+    def interrupted(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("riskset.audit", interrupted)
+    ran = run("audit", BROKEN)
+    assert (ran.exit_code, ran.stderr.split(".")[0]) == (130, "Interrupted")
 
 
 def test_help_loads_no_library():

@@ -111,6 +111,8 @@ def test_nobody_enters(tmp_path, monkeypatch):
     assert rules(audit(tmp_path, changes, simulate())) == {"empty-cohort"}
     with pytest.raises(riskset.FitError, match="nobody enters"):
         riskset.fit(write(tmp_path, changes), simulate())
+    with pytest.raises(riskset.InputError, match="leaves out every subject"):
+        audit(tmp_path, "data: {where: age > 99}", simulate())
 
 
 @pytest.mark.parametrize("keys", ["data: {where: %s}", "eligibility: {entry: {late: %s}}"])

@@ -48,6 +48,9 @@ def running(jobs: int | None = None, quiet: bool = False, show_rows: bool = Fals
     try:
         with progress.shown_on(_bar if stderr().is_terminal and not quiet else None):
             yield
+    except KeyboardInterrupt:
+        stderr().print("Interrupted. A rerun with the same --out resumes any bootstrap.")
+        raise typer.Exit(130) from None
     except AuditError as error:
         terminal.print_audit(stdout(), error.audit, show_rows)
         raise typer.Exit(error.exit_code) from None

@@ -7,7 +7,7 @@ import polars as pl
 
 from riskset.audit.findings import OFFENDERS, Audit, Rule
 from riskset.errors import Location
-from riskset.language.layout import ROW
+from riskset.language.layout import ROW, flags_in
 from riskset.spec.study import Severity, Study
 
 SHOWN_ROWS = 10
@@ -34,7 +34,7 @@ class Check:
 def offending(frame: pl.DataFrame, checks: Sequence[Check], study: Study, time: pl.Expr) -> pl.DataFrame:
     """A part's offending rows, with the number of their check. A row counts once under each rule."""
     live = _unscreened(frame, checks)
-    verdicts = frame.select(checks[at].broken.fill_null(True).alias(str(at)) for at in live)
+    verdicts = flags_in(frame, (checks[at].broken for at in live), unknown=True)
     found = [pl.DataFrame(schema={"check": pl.Int32} | OFFENDERS)]
     blamed: dict[Rule, pl.Series] = {}
     for at, broken in zip(live, verdicts, strict=True):

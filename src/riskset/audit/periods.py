@@ -98,5 +98,7 @@ def with_evidence(values: Evaluator, study: PeriodStudy, needed: Iterable[Node])
     """The table with the further columns that the checks read."""
     criteria = study.eligibility.entry.values() if decisions.NO_LOOK_BACK.stops(study) else ()
     frame = with_damage(values.frame, study, decisions.look_back(study, *criteria))
-    frame = frame.hstack([subjects.lacks(values(node)).alias(subjects.lacking(node)) for node in needed])
+    nowhere = frame[LIVE].is_null()
+    lacks = {node: nowhere if subjects.is_complete(values(node)) else subjects.lacks(values(node)) for node in needed}
+    frame = frame.hstack([rows.alias(subjects.lacking(node)) for node, rows in lacks.items()])
     return frame.with_columns(timestamps.timestamps(values, study)) if study.timing.measured_at else frame

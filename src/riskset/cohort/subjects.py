@@ -23,7 +23,7 @@ UNDECIDED = "<undecided>"
 def keep(frame: pl.DataFrame, mask: pl.Expr | pl.Series) -> pl.DataFrame:
     """`filter`, without a copy in the usual case that nothing goes."""
     rows = mask if isinstance(mask, pl.Series) else frame.select(mask).to_series()
-    return frame if rows.fill_null(False).all() else frame.filter(rows)
+    return frame if rows.all(ignore_nulls=False) else frame.filter(rows)
 
 
 def arrange(frame: pl.DataFrame, study: Study, by: Sequence[str] = ()) -> pl.DataFrame:

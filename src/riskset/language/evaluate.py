@@ -172,7 +172,7 @@ class Evaluator:
             pl.col(name) if (name := f"<operand {at}>") in columns else pl.lit(x).first()
             for at, x in enumerate(operands)
         )
-        return self.frame.with_columns(**columns).select(operation(*values)).to_series()
+        return self.frame.hstack([x.alias(name) for name, x in columns.items()]).select(operation(*values)).to_series()
 
 
 def _defined(values: pl.Series) -> pl.Series:

@@ -3,6 +3,8 @@
 A scan is a plain cumulative operation corrected at subject boundaries, which is many times faster than a window.
 """
 
+from collections.abc import Iterable
+
 import polars as pl
 
 ROW = "<row>"
@@ -23,6 +25,15 @@ TURN = "<turn>"
 INDEX = pl.int_range(pl.len(), dtype=pl.Int32)
 OPENS = pl.col(POSITION) == 0
 CLOSES = OPENS.shift(-1, fill_value=True)
+
+
+def flags_in(frame: pl.DataFrame, flags: Iterable[pl.Expr], unknown: bool = False) -> list[pl.Series]:
+    """Each flag in every row. A plain column is taken as it is, which saves a query."""
+    wanted = list(flags)
+    computed = {at: flag for at, flag in enumerate(wanted) if not flag.meta.is_column()}
+    frame = frame.with_columns(flag.alias(f"<flag {at}>") for at, flag in computed.items()) if computed else frame
+    found = (frame[f"<flag {at}>" if at in computed else x.meta.output_name()] for at, x in enumerate(wanted))
+    return [each.fill_null(unknown) if each.has_nulls() else each for each in found]
 
 
 def at_first_row(x: pl.Expr) -> pl.Expr:
@@ -47,7 +58,7 @@ def so_far(flag: pl.Expr) -> pl.Expr:
 
 def so_far_in(frame: pl.DataFrame, flag: pl.Expr) -> pl.Series:
     """`so_far`, with no scan in the usual case that a flag is never raised."""
-    raised = frame.select(flag.fill_null(False)).to_series()
+    (raised,) = flags_in(frame, [flag])
     return frame.select(so_far(pl.lit(raised))).to_series() if raised.any() else raised
 
 

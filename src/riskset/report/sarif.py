@@ -14,8 +14,7 @@ SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sar
 _UNUSABLE = Rule(
     UNUSABLE, "error", "The study file or its data cannot be used.", "Nothing was audited.", "see the message"
 )
-# Braces mark a placeholder in a SARIF message, and square brackets a link.
-_ESCAPES = str.maketrans({"{": "{{", "}": "}}", "[": "\\[", "]": "\\]", "\\": "\\\\"})
+_ESCAPES = str.maketrans({"{": "{{", "}": "}}", "\\": "\\\\"})
 
 
 def as_sarif(verdicts: Sequence[Verdict]) -> str:
@@ -39,7 +38,8 @@ def as_sarif(verdicts: Sequence[Verdict]) -> str:
 
 
 def _text(text: str) -> dict[str, str]:
-    return {"text": text.translate(_ESCAPES)}
+    # Braces mark a placeholder in a SARIF message, and `[text](target)` a link.
+    return {"text": text.translate(_ESCAPES).replace("](", "] (")}
 
 
 def _rule(rule: Rule) -> dict[str, object]:

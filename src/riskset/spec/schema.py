@@ -4,11 +4,18 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
+from riskset.language.formula import Formula
+from riskset.language.syntax import Node
+from riskset.spec.fields import Section
 from riskset.spec.load import DESIGNS, study_model
 
 
 class _Generator(GenerateJsonSchema):
-    ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}
+    def encode_default(self, dft: Any) -> Any:
+        """A default as a study file would write it."""
+        if isinstance(dft, Formula | Node):
+            return dft.text
+        return {} if isinstance(dft, Section) else super().encode_default(dft)
 
 
 def study_schema() -> dict[str, Any]:

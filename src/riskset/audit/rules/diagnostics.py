@@ -6,7 +6,7 @@ POOR_CALIBRATION = Rule(
     "poor-calibration",
     "warning",
     detects="In some period, or range of fitted probability, the odds of treatment differ from the fitted odds by "
-    "over a quarter, and by more than chance explains.",
+    "a factor of over 1.5, and by more than chance explains.",
     bias="The weights are wrong there, so some confounding remains.",
     remedy="let the model bend: add ns() or factor() of time, splines or interactions, or set `pooled: false`",
     failing="# Treatment is far commoner in the first month.\ntreatment: {model: cd4 + month}",

@@ -124,8 +124,12 @@ def lacking(node: Node) -> str:
 
 
 def lacks(values: pl.Series) -> pl.Series:
-    finite = not values.dtype.is_float() or math.isfinite(values.sum())
-    return values.is_null() if finite else ~values.is_finite().fill_null(False)
+    return ~values.is_finite().fill_null(False) if values.dtype.is_float() else values.is_null()
+
+
+def is_complete(values: pl.Series) -> bool:
+    """A quick way to see that nothing `lacks`."""
+    return not values.has_nulls() and (not values.dtype.is_float() or math.isfinite(values.sum()))
 
 
 def covariate_check(owner: str, node: Node, rows: pl.Expr) -> Check:

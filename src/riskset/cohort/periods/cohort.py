@@ -20,7 +20,7 @@ from riskset.cohort.periods.columns import (
 from riskset.cohort.periods.grid import Grid
 from riskset.cohort.sample import Sample
 from riskset.data.parts import Parts
-from riskset.language.layout import DECIDES
+from riskset.language.layout import DECIDES, flags_in
 from riskset.numerics.arrays import Array
 from riskset.spec.periods.study import PeriodStudy
 
@@ -54,7 +54,9 @@ def count_periods(frame: pl.DataFrame, study: PeriodStudy, grid: Grid) -> Counts
         ("stays", ""): pl.col(STAYS),
         **{("followers", name): followers(study, name, outcome) for name in study.regimes},
     }
-    return count_sets(flags_of(frame, sets), frame[PERIOD].clip(0), grid.size)
+    return count_sets(
+        flags_of(frame, sets), frame[PERIOD].clip(0) if (frame[PERIOD] < 0).any() else frame[PERIOD], grid.size
+    )
 
 
 def decision_sets(study: PeriodStudy) -> dict[tuple[str, str], pl.Expr]:
@@ -70,7 +72,7 @@ def decision_sets(study: PeriodStudy) -> dict[tuple[str, str], pl.Expr]:
 
 
 def flags_of(frame: pl.DataFrame, sets: dict[tuple[str, str], pl.Expr]) -> dict[tuple[str, str], pl.Series]:
-    flags = frame.select(flag.fill_null(False).alias(str(at)) for at, flag in enumerate(sets.values()))
+    flags = flags_in(frame, sets.values())
     return {(kind, str(name)): flag for (kind, name), flag in zip(sets, flags, strict=True)}
 
 
@@ -81,7 +83,8 @@ def count_sets(flags: dict[tuple[str, str], pl.Series], group: pl.Series, size: 
     def count(flag: pl.Series) -> Array:
         # Most sets hold nearly every row or nearly none, so count the smaller side.
         most = flag.sum() > len(flag) / 2
-        found = np.bincount(group.filter(~flag if most else flag).to_numpy(), minlength=size)
+        few = ~flag if most else flag
+        found = np.bincount(group.filter(few).to_numpy(), minlength=size) if few.any() else np.zeros(size, int)
         return everyone - found if most else found
 
     return {key: count(flag) for key, flag in flags.items()}

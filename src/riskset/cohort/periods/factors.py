@@ -48,12 +48,11 @@ def numbered_levels(values: pl.Series, rows: pl.Series, node: Node) -> tuple[lis
     """The levels that some rows have, and every row's number among them; any other value comes after the last."""
     if values.dtype in (pl.Categorical, pl.Enum):
         # Their codes are small whole numbers, for which a table is much faster than hashing.
-        codes = values.to_physical().cast(pl.Int32).fill_null(-1).to_numpy() + 1
-        example = np.full(codes.max(initial=0) + 1, -1, np.int32)
-        at = np.arange(len(codes), dtype=np.int32) if rows.all() else rows.arg_true().to_numpy()
-        example[codes if rows.all() else codes[at]] = at
-        present = np.flatnonzero(example[1:] >= 0) + 1
-        levels, numbers = values.gather(example[present]), np.full(len(example), len(present), np.int32)
+        physical = values.to_physical()
+        top = np.max(physical.drop_nulls().to_numpy(), initial=0) + np.intp(1)
+        codes = (physical.cast(pl.Int64).fill_null(top) if values.has_nulls() else physical).to_numpy()
+        present = np.flatnonzero(np.bincount(codes if rows.all() else codes[rows.to_numpy()], minlength=top)[:top])
+        levels, numbers = pl.Series(present, dtype=physical.dtype).cat.to(values.dtype), np.full(top + 1, len(present))
         numbers[present] = np.arange(len(present))
         found = pl.Series(numbers.take(codes))
     else:

@@ -7,7 +7,7 @@ from riskset.cohort.periods.columns import ENDED, ENTERED, OPEN, PERIOD, REPEAT,
 from riskset.cohort.periods.grid import beyond_end
 from riskset.cohort.subjects import VERDICT
 from riskset.language.evaluate import Evaluator
-from riskset.language.layout import DECIDES, SUBJECT
+from riskset.language.layout import DECIDES, SUBJECT, flags_in
 from riskset.language.syntax import column
 from riskset.numerics.arrays import Array
 from riskset.spec.periods.analyses import RegimeAnalysis
@@ -43,9 +43,7 @@ def sizes(frame: pl.DataFrame, study: PeriodStudy, masks: dict[str, pl.Expr]) ->
             subjects = int((kept[1:] != kept[:-1]).sum()) + (len(kept) > 0)
         return np.array([subjects - (unnamed & mask).any(), mask.sum(), (events & mask).sum()], np.int64)
 
-    whole = pl.col(SUBJECT).is_not_null()
-    flags = frame.select((whole & mask).fill_null(False).alias(str(at)) for at, mask in enumerate(masks.values()))
-    return dict(zip(masks, map(size, flags), strict=True))
+    return dict(zip(masks, map(size, flags_in(frame, masks.values())), strict=True))
 
 
 def key_steps(study: PeriodStudy) -> dict[str, pl.Expr]:

@@ -1,5 +1,7 @@
 """From a part's rows to its risk sets: the one place where timing and eligibility become indicator columns."""
 
+from collections.abc import Sequence
+
 import polars as pl
 
 from riskset.cohort.periods.columns import (
@@ -27,6 +29,7 @@ from riskset.cohort.subjects import VERDICT, judge_entry, renumber, with_derived
 from riskset.language.evaluate import Evaluator
 from riskset.language.layout import DECIDES, FOLLOWED, INDEX, POSITION, SUBJECT, TURN, anywhere, previous, so_far_in
 from riskset.language.signatures import CLUSTER
+from riskset.language.syntax import Call
 from riskset.spec.periods.study import PeriodStudy
 
 
@@ -43,26 +46,32 @@ def usable_rows(frame: pl.DataFrame, study: PeriodStudy, grid: Grid) -> pl.DataF
     return frame.with_columns(followed.alias(FOLLOWED))
 
 
-def risk_sets(frame: pl.DataFrame, study: PeriodStudy) -> pl.DataFrame:
-    """Add every indicator of `columns` to usable rows."""
+def cluster_calls(study: PeriodStudy) -> list[Call]:
+    nodes = [*(node for reading in study.readings() for node in reading.nodes), *study.scope.variables.values()]
+    return study.scope.calls(CLUSTER, *nodes)
+
+
+def risk_sets(frame: pl.DataFrame, study: PeriodStudy, calls: Sequence[Call]) -> pl.DataFrame:
+    """Add every indicator of `columns` to usable rows, and the values of the study's `cluster_calls`."""
     frame = _treatment_history(with_derived(frame, study), study)
     values = Evaluator(frame, study.scope)
-    frame = frame.with_columns(
-        values.truth(study.decision).alias(ELIGIBLE), evaluate_level(values, study.otherwise, study).alias(OTHERWISE)
+    frame = frame.hstack(
+        [values.truth(study.decision).alias(ELIGIBLE), evaluate_level(values, study.otherwise, study).alias(OTHERWISE)]
     )
-    frame = _with_cluster_history(_follow_up(judge_entry(frame, study), study), study)
+    frame = _follow_up(judge_entry(frame, study), study)
+    frame = _with_cluster_history(frame, study, calls) if calls else frame
     values = Evaluator(frame, study.scope)
-    return frame.with_columns(column for name in study.regimes for column in adherence(values, study, name))
+    return frame.hstack([column for name in study.regimes for column in adherence(values, study, name)])
 
 
 def _treatment_history(frame: pl.DataFrame, study: PeriodStudy) -> pl.DataFrame:
     """Where no decision exists and treatment is empty, history sees `otherwise`."""
-    frame = frame.with_columns(recorded_levels(frame, study).alias(RECORDED))
-    recorded, empty = pl.col(RECORDED), frame[RECORDED].is_null()
-    valid = pl.when(recorded != INVALID).then(recorded) if (frame[RECORDED] == INVALID).any() else recorded
-    frame = with_levels(frame, frame.select(valid).to_series(), study)
-    if not study.eligibility.decision or not empty.any():
+    frame = frame.hstack([recorded_levels(frame, study).alias(RECORDED)])
+    recorded, invalid = frame[RECORDED], frame[RECORDED] == INVALID
+    frame = with_levels(frame, recorded.set(invalid.fill_null(False), None) if invalid.any() else recorded, study)
+    if not study.eligibility.decision or not recorded.has_nulls():
         return frame
+    empty = recorded.is_null()
 
     def fill(rows: pl.DataFrame) -> pl.Series:
         values = Evaluator(rows, study.scope)
@@ -84,12 +93,12 @@ def _follow_up(frame: pl.DataFrame, study: PeriodStudy) -> pl.DataFrame:
         return pl.all_horizontal(OPEN, *(~end for at, end in ends.items() if at < place))
 
     over = previous(pl.any_horizontal(pl.col(PERIOD).is_null(), *ends.values()), False)
-    frame = frame.with_columns((~so_far_in(frame, over)).alias(LIVE))
+    frame = frame.hstack([(~so_far_in(frame, over)).alias(LIVE)])
     if (frame[PERIOD] < 0).any():
         alive = pl.col(LIVE).gather(INDEX - pl.col(FOLLOWED))
         frame = frame.with_columns(pl.when(alive).then(VERDICT).otherwise(pl.lit(ENDED, pl.Int16)).alias(VERDICT))
-    frame = frame.with_columns(pl.col(VERDICT).is_null().alias(ENTERED))
-    frame = frame.with_columns((pl.col(ENTERED) & pl.col(LIVE) & (pl.col(PERIOD) >= 0)).alias(OPEN))
+    entered = frame[VERDICT].is_null()
+    frame = frame.hstack([entered.alias(ENTERED), (entered & frame[LIVE] & (frame[PERIOD] >= 0)).alias(OPEN)])
     reached = reaches(study.decision_place)
     return frame.with_columns(
         reached.alias(REACHED),
@@ -103,11 +112,7 @@ def _follow_up(frame: pl.DataFrame, study: PeriodStudy) -> pl.DataFrame:
     )
 
 
-def _with_cluster_history(frame: pl.DataFrame, study: PeriodStudy) -> pl.DataFrame:
-    nodes = [*(node for reading in study.readings() for node in reading.nodes), *study.scope.variables.values()]
-    calls = study.scope.calls(CLUSTER, *nodes)
-    if not calls:
-        return frame
+def _with_cluster_history(frame: pl.DataFrame, study: PeriodStudy, calls: Sequence[Call]) -> pl.DataFrame:
     subject = pl.col(study.data.subject)
     queue = [pl.col(study.data.cluster_order)] if study.data.cluster_order else []
     # Ids are text, but those that are numbers take their turns in numerical order.

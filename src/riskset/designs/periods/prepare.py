@@ -3,10 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import groupby
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from riskset.audit.checks import Check, audit_of, offending
@@ -17,19 +15,18 @@ from riskset.audit.rules.decisions import needed_nodes
 from riskset.audit.rules.follow_up import period_key_checks
 from riskset.cohort.periods import factors, flow
 from riskset.cohort.periods.cohort import Cohort, count_periods
-from riskset.cohort.periods.columns import ENTERED, OPEN, PERIOD
 from riskset.cohort.periods.grid import Grid, find_grid, place_on
-from riskset.cohort.periods.risk_sets import risk_sets, usable_rows
+from riskset.cohort.periods.risk_sets import cluster_calls, risk_sets, usable_rows
 from riskset.cohort.sample import sample_of
-from riskset.cohort.subjects import arrange, joined, renumber, select_subjects
+from riskset.cohort.subjects import arrange, select_subjects
 from riskset.data.parts import Parts
 from riskset.designs.periods.built import BuiltPeriods
 from riskset.designs.periods.denominators import count_tables
+from riskset.designs.periods.kept import fewer_parts, kept_rows
 from riskset.designs.periods.schedule import schedule_tables
 from riskset.errors import FitError
 from riskset.language.evaluate import Evaluator
-from riskset.language.syntax import Node
-from riskset.numerics.arrays import Array
+from riskset.language.syntax import Call, Node
 from riskset.spec.periods.study import PeriodStudy
 
 
@@ -47,10 +44,14 @@ class PeriodDesign:
         largest: list[int] = []
         if study.data.where:
             parts, (whole, largest) = parts.derive_and_total(partial(_selected, study))
+            if not parts.total(len):
+                raise study.data.where.refuse("`data.where` leaves out every subject", "check it against the data")
         grid = find_grid(parts, study)
         checks, skipped = row_checks(study, grid)
         needed = list(dict.fromkeys(node for _, node, _ in needed_nodes(study)))
-        plan = _Plan(study, grid, period_key_checks(study, grid), checks, needed, factors.candidates(study))
+        plan = _Plan(
+            study, grid, period_key_checks(study, grid), checks, needed, factors.candidates(study), cluster_calls(study)
+        )
         rows, found = parts.derive_and_total(plan.examine)
         factors.require_few_levels(found["factors"], plan.candidates)
         counts, steps = found["counts"], (whole or {flow.FILE: found["steps"][flow.UNSELECTED]}) | found["steps"]
@@ -69,7 +70,7 @@ class PeriodDesign:
         def finish() -> BuiltPeriods:
             if not counts["open", ""].any():
                 raise FitError.of("nobody enters the cohort", "check the criteria", study.locate("eligibility"))
-            kept = _joined(rows, np.array(found["kept"]), max(largest or found["cut"]))
+            kept = fewer_parts(rows, study, needed, found["kept"], max(largest or found["cut"]))
             return BuiltPeriods(Cohort(study, grid, kept, sample_of(kept, study), counts), steps)
 
         return audit, finish
@@ -85,12 +86,13 @@ class _Plan:
     checks: list[Check]
     needed: list[Node]
     candidates: dict[Node, bool]
+    calls: list[Call]
 
     def examine(self, frame: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, Any]]:
         """The rows that the cohort keeps, with the models' inputs; and what the audit needs to know of all rows."""
         study, grid, time = self.study, self.grid, pl.col(self.study.timing.index)
         placed = place_on(grid, frame if study.data.where else _arranged(frame, study), study)
-        frame = risk_sets(usable_rows(placed, study, grid), study)
+        frame = risk_sets(usable_rows(placed, study, grid), study, self.calls)
         values, models = Evaluator(frame, study.scope), flow.model_sets(study)
         steps = flow.sizes(placed, study, flow.key_steps(study))
         steps |= flow.sizes(frame, study, flow.entry_steps(study) | models)
@@ -104,9 +106,7 @@ class _Plan:
         }
         if msm.without_history(study):
             found["switches"] = msm.switches(frame)
-        inputs = (each for each in values.table(self.needed) if each.name not in frame)
-        frame = frame.hstack([each.shrink_dtype() if each.dtype in (pl.Int32, pl.Int64) else each for each in inputs])
-        frame = renumber(frame, pl.col(OPEN) | pl.col(ENTERED) & (pl.col(PERIOD) < 0))
+        frame = kept_rows(values, study, self.needed)
         return frame, found | {"cut": [placed.height], "kept": [frame.height]}
 
 
@@ -118,13 +118,3 @@ def _selected(study: PeriodStudy, frame: pl.DataFrame) -> tuple[pl.DataFrame, tu
     frame = _arranged(frame, study)
     whole = flow.sizes(frame, study, {flow.FILE: pl.lit(True)})
     return select_subjects(frame, study)[0], (whole, [frame.height])
-
-
-def _joined(rows: Parts[pl.DataFrame], kept: Array, room: int) -> Parts[pl.DataFrame]:
-    """Neighbours as one where parts have shrunk, since every later pass pays a fixed cost for each."""
-    count = max(-(-kept.sum() // room), 2)
-    if count > len(rows) * 2 / 3:
-        return rows
-    shares = (np.cumsum(kept) - kept / 2) * count // (kept.sum() + 1)
-    groups = [[rows.handles[at] for at in run] for _, run in groupby(range(len(rows)), shares.__getitem__)]
-    return Parts(rows.runner, rows.runner.keep(joined, groups))

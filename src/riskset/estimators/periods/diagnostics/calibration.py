@@ -19,7 +19,7 @@ from riskset.results import Table
 
 FALSE_ALARMS = 0.01
 """A bound on the share of correct models that are warned of."""
-MATERIAL = 1.25
+MATERIAL = 1.5
 """Large data can prove a misfit that is too small to matter. This is the least odds ratio that does."""
 
 _SPANS, _BANDS = 128, 56
@@ -104,7 +104,9 @@ def audit_calibration(cohort: Cohort, sums: Array) -> Audit:
         for groups, scale in [(x, f"`{study.timing.index}`") for x in by_time] + [(x, "it") for x in by_chance]:
             surprise = groups.surprise()
             at, tests = surprise.argmax(), tests + int((groups.sums[0].sum(axis=1) > 0).sum())
-            ends = dict.fromkeys(f"{x[at]:.2g}" if scale == "it" else str(x[at]) for x in (groups.first, groups.last))
+            ends = dict.fromkeys(
+                f"{100 * x[at]:.3g}%" if scale == "it" else str(x[at]) for x in (groups.first, groups.last)
+            )
             message = (
                 f"the fitted probability that `{study.treatment.column}` is {level} averages {groups.fitted[at]:.1%} "
                 f"where {scale} is {' to '.join(ends)}, but {groups.observed[at]:.1%} is observed"
