@@ -153,6 +153,31 @@ def test_a_workbook_with_notes_a_title_and_mixed_cells(tmp_path):
     assert "`second`" in refusal(tmp_path, path="data.xlsx", data="sheet: secnd")
 
 
+def test_stored_numbers_are_not_subject_to_the_decimal_mark(tmp_path):
+    workbook(tmp_path / "data.xlsx", data=[["id", "t", "a", "x"], [1, 0, 0, 1.234], [2, 0, 0, "2,345"]])
+    assert "data.decimal" in refusal(tmp_path, path="data.xlsx")
+    assert read(tmp_path, path="data.xlsx", data="decimal: ','")["x"].to_list() == [1.234, 2.345]
+    TABLE.with_columns(x=pl.Series([1.234, 9, 2.5])).write_parquet(tmp_path / "data.parquet")
+    for data, second in (("decimal: ','", 9), ("decimal: ',', recode: {x: {9: 0.5}}", 0.5)):
+        assert read(tmp_path, path="data.parquet", data=data)["x"].to_list() == [1.234, second, 2.5]
+
+
+def test_another_sheet_of_the_workbook_can_be_joined(tmp_path):
+    workbook(tmp_path / "data.xlsx", rows=[["id", "t", "a"], [1, 0, 0]], people=[["id", "x"], [1, 5]])
+    assert cells(read(tmp_path, path="data.xlsx", data="sheet: rows, join: data.xlsx")) == [("1", 0, 5, 0)]
+
+
+@pytest.mark.parametrize("suffix", ["xlsx", "dta", "sav", "xpt"])
+def test_stored_dates(tmp_path, suffix):
+    days = [date(1955, 3, 4), None, date(2021, 12, 31)]
+    table = TABLE.with_columns(x=pl.Series(days))
+    if suffix == "dta":
+        polars_readstat.write_readstat(table, str(tmp_path / "data.dta"))
+    else:
+        WRITERS[suffix](table, tmp_path / f"data.{suffix}")
+    assert read(tmp_path, path=f"data.{suffix}")["x"].to_list() == days
+
+
 @pytest.mark.parametrize("suffix", ["dta", "sav"])
 @pytest.mark.parametrize(
     ("labels", "keys", "expected"),

@@ -26,7 +26,7 @@ _MOST_MEASURES = 12
 
 
 def judge(
-    surveys: Mapping[str, Survey], wants: Mapping[str, Want], decimal: str | None, semicolons: bool
+    surveys: Mapping[str, Survey], wants: Mapping[str, Want], decimal: str | None, separator: str | None
 ) -> dict[str, Conversion]:
     """`decimal` is the study's own word on the mark."""
     marks = {".": Spelling.POINT, ",": Spelling.COMMA}
@@ -36,7 +36,7 @@ def judge(
     problems: list[Problem] = []
     for name, survey in surveys.items():
         try:
-            found[name] = _Column(wants[name], survey, decimal, proved, semicolons).conversion()
+            found[name] = _Column(wants[name], survey, decimal, proved, separator).conversion()
         except InputError as error:
             if wants[name].used or wants[name].declared:
                 problems += error.problems
@@ -53,7 +53,7 @@ class _Column:
     decimal: str | None
     proved: set[str]
     """The decimal marks that some column of the table leaves no doubt about."""
-    semicolons: bool
+    separator: str | None
 
     def conversion(self) -> Conversion:
         want, count = self.want, self.survey.count
@@ -96,6 +96,7 @@ class _Column:
     def _number(self) -> Conversion:
         name, survey = self.want.name, self.survey
         binary = all(re.fullmatch(r"[01]([.,]0*)?", text.strip()) for text in survey.cells(*_NUMBERS))
+        binary &= not (survey.parsed and survey.count(Spelling.POINT, Spelling.COMMA))
         stray = (*_DATES, Spelling.TEXT) if binary and self.want.role is not Role.TIME else (*_DATES, *_TEXTS)
         if cells := survey.cells(*stray):
             text, place = next(iter(cells.items()))
@@ -117,16 +118,21 @@ class _Column:
         if misfits := commas if mark == "." else points:
             fault = f"but the decimal mark of its numbers is `{mark}`"
             raise self._refuse(*next(iter(misfits.items())), fault, "use one mark throughout, and check `data.decimal`")
-        if self.decimal or points or commas:
+        if self.decimal:
             return mark
-        dotted, commaed = survey.count(Spelling.POINT_OR_GROUP), survey.count(Spelling.COMMA_OR_GROUP)
-        if not commaed and (not dotted or self.proved == {"."} or not (self.proved or self.semicolons)):
-            return "."
-        if not dotted and (len(self.proved) == 1 or (self.semicolons and not self.proved)):
-            return next(iter(self.proved), ",")
-        text, place = next(iter(survey.cells(*_POINTS, *_COMMAS).items()))
-        fault = "which is ambiguous: a number with decimals, or with a thousands separator"
-        raise self._refuse(text, place, fault, "name the decimal mark with `data.decimal: '.'` or `data.decimal: ','`")
+        dotted, commaed = survey.cells(Spelling.POINT_OR_GROUP), survey.cells(Spelling.COMMA_OR_GROUP)
+        if not (points or commas):
+            mark = "," if self.proved == {","} or (self.separator == ";" and self.proved != {"."}) else "."
+        # Only a cell such as 1,234.5, or a comma-separated file with decimal points, shows that thousands are parted.
+        grouped = any("." in text and "," in text for text in points | commas)
+        grouped |= self.separator == "," and mark == "." and bool(points or self.proved == {"."})
+        doubtful = {} if grouped else commaed if mark == "." else dotted
+        if not (points or commas) and len(self.proved) > 1:
+            doubtful = dotted | commaed
+        for text, place in doubtful.items():
+            fault = "which is ambiguous: a number with decimals, or with a thousands separator"
+            raise self._refuse(text, place, fault, "name the decimal mark: `data.decimal: '.'` or `data.decimal: ','`")
+        return mark
 
     def _date(self) -> Conversion:
         want, survey = self.want, self.survey

@@ -47,14 +47,15 @@ def read_pieces(
 ) -> Parts[pl.DataFrame]:
     """`columns` and ROW, in pieces of about `rows` rows. In several files, ROW runs on from each to the next."""
     wants = {want.name: want for want in columns.values()}
-    found = _survey(tables, columns, runner, rows)
-    judged = partial(judge, wants=wants, decimal=data.decimal, semicolons=any(each.semicolons for each in tables))
+    request = Request({}, rows, runner.task_memory // 12, data.decimal)
+    found = _survey(tables, columns, runner, request)
+    judged = partial(judge, wants=wants, decimal=data.decimal, separator=tables[0].separator)
     plan = judged(found.surveys)
     if lost := [name for name in wants if plan[name].kind is Kind.TEXT and found.surveys[name].parsed]:
         # These turned out to be text after some of their cells had been read as numbers.
         as_text = {name: replace(x, declared="text") if x.name in lost else x for name, x in columns.items()}
         found.handles.clear()
-        found = _survey(tables, as_text, runner, rows)
+        found = _survey(tables, as_text, runner, request)
         plan = judged(found.surveys)
     return Parts(runner, found.handles).consume(
         partial(_converted, columns, plan), Parts(runner, runner.store(found.first_rows))
@@ -70,11 +71,9 @@ class _Found:
     """The rows that are not empty."""
 
 
-def _survey(
-    tables: Sequence[Table], columns: Mapping[str, Want], runner: Runner, rows: int, in_order: bool = False
-) -> _Found:
+def _survey(tables: Sequence[Table], columns: Mapping[str, Want], runner: Runner, request: Request) -> _Found:
     found = _Found({want.name: Survey() for want in columns.values()})
-    pieces = _pieces(tables, columns, Request({}, rows, runner.task_memory // 12, in_order))
+    pieces = _pieces(tables, columns, request)
     current, at, before = None, 0, 0
     # Pieces of a stream hold their own bytes, so only a few may wait at once.
     while batch := list(islice(pieces, 8 * runner.jobs)):
@@ -83,9 +82,9 @@ def _survey(
         for (table, _), report in zip(batch, reports, strict=True):
             if table is not current:
                 current, at, before = table, table.first_row, before + max(at - 1, 0)
-            if isinstance(report, CutInCell) and not in_order:
+            if isinstance(report, CutInCell) and not request.in_order:
                 found.handles.clear()
-                return _survey(tables, columns, runner, rows, in_order=True)
+                return _survey(tables, columns, runner, replace(request, in_order=True))
             if isinstance(report, Flaw):
                 raise report.error(table.name, at)
             for name, survey in report.surveys.items():
@@ -115,18 +114,19 @@ def _pieces(tables: Sequence[Table], columns: Mapping[str, Want], request: Reque
             spelt[str(name)] = (found, replace(columns[name], name=str(columns[name].name)))
         with explained(table.name):
             for piece in table.pieces(replace(request, columns=dict(spelt.values()))):
-                yield table, partial(_look, piece, table.name, spelt)
+                yield table, partial(_look, piece, table.name, spelt, request.decimal)
 
 
 def _look(
-    piece: Piece, file: str, columns: Mapping[str, tuple[str, Want]]
+    piece: Piece, file: str, columns: Mapping[str, tuple[str, Want]], decimal: str | None
 ) -> tuple[pl.DataFrame | None, list[_Report | Flaw]]:
     try:
         with explained(file):
             block = piece()
         frame = _without_empty_rows(block.frame)
         seen = {
-            name: surveyed(frame[spelt], frame[ROW], want, block.decimal) for name, (spelt, want) in columns.items()
+            name: surveyed(frame[spelt], frame[ROW], want, block.decimal or decimal)
+            for name, (spelt, want) in columns.items()
         }
     except Flaw as flaw:
         return None, [flaw.with_traceback(None)]

@@ -65,7 +65,10 @@ def read_parts(study: Study, source: Source, runner: Runner) -> Parts[pl.DataFra
         for member in filter(None, data.wide.get(name, [name]))
     }
     tables = [open_tables(source, data, columns, study.locate("data", "path"))]
-    tables += [open_tables(study.folder / path, data, columns, locate(path)) for path in data.join]
+    rest = [name for name in columns if name == data.subject or find_column(tables[0][0], name) is None]
+    # A sheet that the main table has taken is not also the joined one.
+    settings = data.model_copy(update={"sheet": None}) if tables[0][0].sheet else data
+    tables += [open_tables(study.folder / path, settings, rest, locate(path)) for path in data.join]
     main, *others = _shares([files[0] for files in tables], columns, data.subject)
     periods = len(wide.times) if wide else 1
     rows = max(part_rows(runner, len(wants)) // periods, 1)

@@ -74,7 +74,9 @@ def surveyed(values: pl.Series, rows: pl.Series, want: Want, decimal: str | None
         if not want.recode and not want.is_text:
             return values, replace(_of_text(values.cast(pl.String), rows, want), parsed=True)
     if want.recode or want.is_text or (want.missing and is_date(values)):
-        values = values if is_text(values) else as_text(values)
+        if not is_text(values):
+            marked = values.dtype.is_float() and not want.is_text
+            values = with_mark(as_text(values), decimal) if marked else as_text(values)
     if values.dtype == pl.String and values.head(1000).n_unique() < 100:
         values = values.cast(pl.Categorical)
     return values, _of_text(values, rows, want) if is_text(values) else _of_values(values, rows, decimal)
@@ -84,6 +86,11 @@ def as_text(values: pl.Series) -> pl.Series:
     """Whole numbers have no decimals."""
     text = values.cast(pl.String)
     return text.str.strip_suffix(".0") if values.dtype.is_float() else text
+
+
+def with_mark(text: pl.Series, decimal: str | None) -> pl.Series:
+    """Numbers that were made text, written as the study says that its numbers are."""
+    return text.str.replace(r"^(-?\d+)\.(\d+(e.*)?)$", "$1,$2") if decimal == "," else text
 
 
 def run_openers(values: pl.Series) -> pl.Series:

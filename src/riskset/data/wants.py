@@ -1,5 +1,6 @@
 """What a study file says about each column, so that reading need not guess."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -64,6 +65,8 @@ def wants_of(study: Study) -> dict[str, Want]:
 
     def want(name: str, role: Role) -> Want:
         recode = {str(cell): str(value) for cell, value in data.recode.get(name, {}).items()}
+        if role not in (Role.ID, Role.LEVEL) and data.types.get(name) != "text":
+            recode = {cell: _without_mark(value) for cell, value in recode.items()}
         texts = {value for value in constants[name] if isinstance(value, str)} | set(recode.values())
         shared = [] if role is Role.ID else data.missing.get(EVERY_COLUMN, [])
         date_format = data.date_format.get(name) or data.date_format.get(EVERY_COLUMN)
@@ -83,6 +86,12 @@ def wants_of(study: Study) -> dict[str, Want]:
         )
 
     return {name: want(name, role) for name, role in columns.items()}
+
+
+def _without_mark(value: str) -> str:
+    """0.25 as 025e-2, which means the same whatever the file's decimal mark."""
+    parts = re.fullmatch(r"(-?\d+)\.(\d+)", value)
+    return f"{parts[1]}{parts[2]}e-{len(parts[2])}" if parts else value
 
 
 def _check_settings(study: Study, columns: Mapping[str, Role]) -> None:

@@ -43,7 +43,7 @@ def open_table(path: Path, data: Data, names: Collection[str]) -> Table:
     header = _fitted(header, rows[:-1] or rows)
     plain = codecs.lookup(data.encoding).name == "utf-8" and path.suffix.lower() != ".gz"
     file_ = _File(path, data, separator, header, rows, lines[:above], _bytes(lines) // len(lines), plain)
-    return Table(str(path), header, file_.pieces, above + 1, separator == ";")
+    return Table(str(path), header, file_.pieces, above + 1, separator)
 
 
 @dataclass(frozen=True)

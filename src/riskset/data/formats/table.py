@@ -60,6 +60,8 @@ class Request:
     """About how many rows a piece should have."""
     space: int
     """The most bytes of a file that a piece may take."""
+    decimal: str | None = None
+    """The study's decimal mark."""
     in_order: bool = False
 
 
@@ -70,7 +72,8 @@ class Table:
     pieces: Callable[[Request], Iterator[Piece]]
     first_row: int = 1
     """The number that the user sees beside the first row of data."""
-    semicolons: bool = False
+    separator: str | None = None
+    sheet: str | None = None
 
 
 def slices(frame: pl.DataFrame, request: Request) -> Iterator[Piece]:

@@ -7,6 +7,7 @@ import fastexcel
 import polars as pl
 
 from riskset.data.formats.table import HEADER_ROWS, Piece, Request, Table, find_header, slices
+from riskset.data.survey import with_mark
 from riskset.errors import InputError, listing, suggest
 from riskset.language.text import locate
 from riskset.spec.data import Data
@@ -35,9 +36,14 @@ def open_table(path: Path, data: Data, names: Collection[str]) -> Table:
 
     def pieces(request: Request) -> Iterator[Piece]:
         cells = _cells(book, sheets[name], [header.index(column) for column in request.columns])
-        return slices(pl.DataFrame(dict(zip(request.columns, cells, strict=True)))[above:], request)
+        columns = {
+            name: text if want.is_text else with_mark(text, request.decimal)
+            for (name, want), text in zip(request.columns.items(), cells, strict=True)
+        }
+        return slices(pl.DataFrame(columns)[above:], request)
 
-    return Table(f"{path}, sheet {name}" if len(book.sheet_names) > 1 else str(path), header, pieces, above + 1)
+    title = f"{path}, sheet {name}" if len(book.sheet_names) > 1 else str(path)
+    return Table(title, header, pieces, above + 1, sheet=name)
 
 
 def _cells(book: fastexcel.ExcelReader, sheet: fastexcel.ExcelSheet, places: list[int]) -> Iterator[pl.Series]:
