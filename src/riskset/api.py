@@ -88,7 +88,7 @@ def fit(
     """Audit, build, and fit every analysis, or those in `only`. Raises AuditError, or FitError if a model fails."""
     with _run(study, data, out, resources) as run:
         names = _picked(run.study, [only] if isinstance(only, str) else only)
-        built, output = run.build(names, fail_on)
+        built, output = run.build(names, fail_on, report)
         try:
             fitted = built.fit(names, diagnose=report)
             journal = run.journal(names)
@@ -97,7 +97,7 @@ def fit(
             run.record(output.audit)
             raise
         output += found + Output(audit=audit_clusters(run.study, built.sample.clusters))
-        run.require(output.audit, fail_on)
+        run.require(output.audit, fail_on, report)
         result = run.finish("fit", Result(run.study, output, fitted.rows), report)
         if journal:
             journal.clear()
@@ -131,9 +131,9 @@ class _Run:
         with progress.step("Auditing"):
             return design_of(self.study).prepare(parts, names)
 
-    def build(self, names: Sequence[str], fail_on: FailOn) -> tuple[Built, Output]:
+    def build(self, names: Sequence[str], fail_on: FailOn, report: bool = False) -> tuple[Built, Output]:
         found, finish = self.prepare(names)
-        self.require(found, fail_on)
+        self.require(found, fail_on, report)
         try:
             built = finish()
         except FitError:
@@ -146,9 +146,13 @@ class _Run:
             return None
         return Journal(self.folder.path, [manifest_of("fit", self.study, resolve(self.study, self.data)), names])
 
-    def require(self, found: Audit, fail_on: FailOn) -> None:
+    def require(self, found: Audit, fail_on: FailOn, report: bool) -> None:
+        """Stop at a finding. Only `fit` asks for a report, which then holds the findings."""
         if found.at_least(fail_on):
-            self.record(found)
+            if report:
+                self.finish("fit", Result(self.study, Output(audit=found)), report, passed=False)
+            else:
+                self.record(found)
             raise AuditError(found, fail_on)
 
     def record(self, found: Audit) -> None:

@@ -38,6 +38,11 @@ def write_results(
             write_csv(folder, "estimates.csv", result.estimates)
         for table in result.tables.values():
             write_csv(folder, f"tables/{table.name}.csv", table.frame)
+        if report:
+            from riskset.report.page import page_files
+
+            for name, text in page_files(result, manifest.result(), passed).items():
+                folder.write(name, text)
         if passed:
             folder.write("manifest.json", json.dumps(manifest.result(), indent=2) + "\n")
 
