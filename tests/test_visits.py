@@ -159,6 +159,8 @@ def test_a_part_in_which_nobody_enters_is_harmless(fit, monkeypatch):
     excluded = TRIAL.filter(pl.col("risk") >= 0)["id"].n_unique()
     assert row(found, "cohort", "excluded", term="low")["estimate"] == excluded
     assert found.rows().height == 5 * (200 - excluded)
+    completers = TRIAL.filter(pl.col("risk") < 0, week=4).height
+    assert found.tables["attrition"].frame["remaining"].to_list() == [200, 200 - excluded, completers]
 
 
 def test_units_alter_nothing(fit):

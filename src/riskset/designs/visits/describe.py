@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from riskset.cohort.periods.flow import FILE, UNSELECTED, failing
 from riskset.cohort.sample import Units
 from riskset.cohort.visits.cohort import MAX_LEVELS, Cohort
 from riskset.cohort.visits.schedule import ARM, IN_STUDY, LEFT, SEEN, VISIT, by_visit, plain_levels
@@ -18,6 +19,17 @@ from riskset.results import Table, estimates
 from riskset.spec.visits.study import VisitStudy
 
 MAX_PATTERNS = 20
+
+
+def attrition(study: VisitStudy, unselected: int, excluded: dict[str, int], entered: int, left: int) -> Table:
+    """`subjects` is how many leave at a step, and `remaining` how many go on."""
+    steps = [("entry", FILE, 0), *[("entry", UNSELECTED, unselected)] * bool(study.data.where)]
+    steps += [("entry", failing(name), size) for name, size in excluded.items()]
+    frame = pl.DataFrame(
+        [*steps, ("follow-up", "missed the last visit", left)], ["stage", "step", "subjects"], orient="row"
+    )
+    frame = frame.with_columns(remaining=entered + unselected + sum(excluded.values()) - pl.col("subjects").cum_sum())
+    return Table("attrition", "Attrition", frame, "A subject counts under the first step that applies.")
 
 
 def count_visits(cohort: Cohort) -> Output:

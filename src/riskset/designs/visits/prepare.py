@@ -14,9 +14,10 @@ from riskset.audit.rules.subjects import MISSING_COVARIATE
 from riskset.audit.rules.visits import SPARSE_GROUPS, audit_groups, count_groups, visit_key_checks
 from riskset.cohort.subjects import arrange, excluded, judge_entry, renumber, select_subjects, with_derived
 from riskset.cohort.visits.cohort import cohort_of, find_levels
-from riskset.cohort.visits.schedule import REPEAT, VISIT, every_visit, place_on_schedule
+from riskset.cohort.visits.schedule import LEFT, REPEAT, VISIT, every_visit, place_on_schedule
 from riskset.data.parts import Parts
 from riskset.designs.visits.built import BuiltVisits
+from riskset.designs.visits.describe import attrition
 from riskset.errors import FitError, listing
 from riskset.language.evaluate import Evaluator
 from riskset.language.layout import FOLLOWED, POSITION
@@ -48,6 +49,7 @@ class VisitDesign:
             result += not_run([SPARSE_GROUPS], "counts mean nothing until the errors are mended")
         else:
             result += audit_groups(study, found["groups"])
+            result += Audit(tables=(attrition(study, found["unselected"], found["excluded"], *found["ends"]),))
 
         def finish() -> BuiltVisits:
             if not (present := find_levels(rows, study, column(study.treatment.column))):
@@ -81,5 +83,6 @@ def _examine(study: VisitStudy, names: Sequence[str], frame: pl.DataFrame) -> tu
         "schedule": offending(evidence, audit.schedule_checks(study, names), study, pl.col(index)),
         "groups": count_groups(values, study),
         "excluded": excluded(frame, study),
+        "ends": values.frame.filter(pl.col(VISIT) == 0).select(pl.len(), pl.sum(LEFT)).row(0),
         "unselected": unselected,
     }
