@@ -7,7 +7,7 @@ from simulate import cohort
 import riskset
 from cohorts import ANALYSES, assert_same, study
 from riskset.data import cut
-from riskset.models import basis
+from riskset.models import basis, matrix
 
 TABLE = cohort(500, 1, months=4)
 
@@ -47,6 +47,19 @@ def test_the_shortcuts_for_large_data(tmp_path, monkeypatch):
     quick = riskset.fit(spec, table, report=False).estimates
     monkeypatch.setattr(basis, "STRIDE", 10**6)
     assert_same(quick, riskset.fit(spec, table, report=False).estimates, 1e-5)
+
+
+def test_a_factor_kept_as_levels(tmp_path, monkeypatch):
+    hazard = {"hazard": "treated + before + factor(month) + old"}
+    treatment = {"model": "before + site + severity", "numerator": "0 + factor(month) + before"}
+    analyses = ANALYSES | {"msm": ANALYSES["msm"] | hazard}
+    spec = study(
+        tmp_path, analyses, treatment=treatment, timing={"baseline": ["old", "site"]}, data={"cluster": "pair"}
+    )
+    table = TABLE.with_columns(site="s" + (pl.col("id") % 5).cast(str), pair=pl.col("id") // 2)
+    dense = riskset.fit(spec, table, report=False).estimates
+    monkeypatch.setattr(matrix, "MANY_LEVELS", 2)
+    assert_same(riskset.fit(spec, table, report=False).estimates, dense)
 
 
 def test_units(original):

@@ -52,6 +52,11 @@ def test_competing_events_in_any_order(tmp_path, ends):
     assert_jackknife(spec, cohort(700, 2, months=3, competing=True, order=ends.split()))
 
 
+def test_long_follow_up(tmp_path):
+    spec = study(tmp_path, {"ipw": {"method": "ipw", "times": [3, 9]}}, data=DATA)
+    assert_jackknife(spec, cohort(400, 1, months=12))
+
+
 def test_three_levels(tmp_path):
     table = cohort(900, 3, months=2)
     doses = np.where(table["treated"], np.random.default_rng(1).choice(["low", "high"], table.height), "none")

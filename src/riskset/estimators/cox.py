@@ -30,7 +30,7 @@ def hazard_ratios(
 
 def cox_remarks(study: Study, fit: CoxFit) -> Output:
     """A column that is constant within every risk set has no coefficient, but that is no separation."""
-    basis, idle = fit.point.model.basis, fit.idle
+    basis, idle = fit.model.basis, fit.idle
     terms = [name for name, unused in zip(basis.names[1:], idle, strict=True) if unused]
     notes = [f"{basis.owner} cannot tell {listing(terms)} from its baseline"] if terms else []
     return remarks(study, basis, np.append(0, np.where(idle, 0, fit.coefficients(None)[0]))) + Output(notes=notes)

@@ -15,6 +15,7 @@ from riskset.language.formula import Formula, input_of
 from riskset.language.values import show
 from riskset.models.atoms import UNSEEN, Factor
 from riskset.models.coding import Coding
+from riskset.models.columns import Columns
 from riskset.models.matrix import Inputs, Matrix
 from riskset.numerics.arrays import Array
 from riskset.numerics.rank import independent, is_sound, whitening
@@ -81,9 +82,16 @@ class Basis:
         """What takes a block's columns to z. Where no digits are at stake it is left to be applied to the sums."""
         return np.eye(self.width) if self.fragile else self.transform
 
-    def blocks(self, matrix: Matrix, batch: int = 1, dtype: type = np.float64) -> Iterator[tuple[slice, Array]]:
-        for rows, x in matrix.blocks(batch, np.float64 if self.fragile else dtype):
+    def blocks(self, matrix: Matrix, batch: int = 1) -> Iterator[tuple[slice, Array]]:
+        for rows, x in matrix.blocks(batch):
             yield rows, self.transform @ x if self.fragile else x
+
+    def columns(self, matrix: Matrix, batch: int, dtype: type) -> Iterator[tuple[slice, Columns]]:
+        return (
+            ((rows, Columns(z)) for rows, z in self.blocks(matrix, batch))
+            if self.fragile
+            else matrix.columns(batch, dtype)
+        )
 
     def whitened(self, matrix: Matrix) -> Array:
         """z, (kept columns, rows)."""
@@ -92,8 +100,8 @@ class Basis:
     def at(self, inputs: Inputs, purpose: str) -> Matrix:
         """The matrix of other rows, if the fit says anything about them. `purpose` ends "... cannot predict"."""
         matrix = self.encode(inputs, purpose)
-        for _, x in matrix.blocks() if len(self.dependencies) else ():
-            self.require_dependencies(self.dependencies @ x, purpose)
+        for _, x in matrix.columns() if len(self.dependencies) else ():
+            self.require_dependencies(x.times(self.dependencies), purpose)
         return matrix
 
     def encode(self, inputs: Inputs, purpose: str) -> Matrix:
@@ -120,15 +128,16 @@ class Basis:
 
 
 def _is_large(size: int, width: int) -> bool:
-    return size > STRIDE * max(2000, 100 * width)
+    return size > STRIDE * max(2000, 50 * width)
 
 
 def _root(matrices: Parts[Matrix], size: int, width: int) -> Array:
     """A triangle whose sums of products are the columns' means of products, by the cheapest way that is accurate."""
 
     def products(matrix: Matrix) -> tuple[Array, int]:
+        each = (x.products(np.ones((1, rows.stop - rows.start)))[0] for rows, x in matrix.columns())
         with np.errstate(all="ignore"):
-            return sum((x @ x.T for _, x in matrix.blocks()), np.zeros((width, width))), matrix.size
+            return sum(each, np.zeros((width, width))), matrix.size
 
     def triangle(matrix: Matrix) -> list[Array]:
         root: Array = np.zeros((width, width))

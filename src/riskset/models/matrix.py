@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from math import prod
 
 import numpy as np
 import polars as pl
 
 from riskset.language.syntax import Node
+from riskset.models.columns import Columns, WithFactor
 from riskset.numerics.arrays import Array
 
 BLOCK_CELLS = 1 << 18
+MANY_LEVELS = 16
 
 
 @dataclass(frozen=True)
@@ -41,13 +44,17 @@ class Feature:
     """A factor's has one dimension, and holds the numbers of its levels."""
     index: Array | None = None
 
+    @property
+    def is_factor(self) -> bool:
+        return self.table is not None and self.table.ndim == 1
+
     def columns(self, rows: slice, first: int) -> Array:
         values = self.values[..., rows] if self.index is None else self.values.take(self.index[rows], axis=-1)
         if self.table is None:
             return values
         return (
             np.asarray(values == self.table[first:, None])
-            if self.table.ndim == 1
+            if self.is_factor
             else self.table[first:].take(values, axis=1)
         )
 
@@ -77,6 +84,22 @@ class Matrix:
                 rows,
                 self._fill(rows, space[: self.width * (rows.stop - start)].reshape(self.width, rows.stop - start)),
             )
+
+    def columns(self, batch: int = 1, dtype: type = np.float64) -> Iterator[tuple[slice, Columns]]:
+        """`blocks`, with the largest factor that is a term of its own kept as levels, if it has many."""
+        widths = [
+            prod(len(self.features[number].columns(slice(0), first)) for number, first in term) for term in self.terms
+        ]
+        factors = [at for at, term in enumerate(self.terms) if len(term) == 1 and self.features[term[0][0]].is_factor]
+        at = max(factors, key=widths.__getitem__, default=None)
+        if at is None or widths[at] < MANY_LEVELS:
+            yield from ((rows, Columns(x)) for rows, x in self.blocks(batch, dtype))
+            return
+        ((number, first),), own = self.terms[at], slice(sum(widths[:at]), sum(widths[: at + 1]))
+        levels = replace(self.features[number], table=None)
+        others = replace(self, width=self.width - widths[at], terms=self.terms[:at] + self.terms[at + 1 :])
+        for rows, x in others.blocks(batch, dtype):
+            yield rows, WithFactor(x, levels.columns(rows, 0).astype(np.intp) + (1 - first), own)
 
     def dense(self) -> Array:
         """(columns, rows)."""

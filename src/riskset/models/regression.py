@@ -11,9 +11,10 @@ from riskset.cohort.sample import Sample, Units
 from riskset.data.parts import Parts
 from riskset.errors import FitError
 from riskset.models.basis import STRIDE, Basis
+from riskset.models.columns import Columns
 from riskset.models.matrix import Matrix
 from riskset.numerics import newton
-from riskset.numerics.arrays import Array, add_runs, ratio
+from riskset.numerics.arrays import Array, ratio
 from riskset.numerics.families import Family, Likelihood, Logit, logit
 
 
@@ -35,7 +36,7 @@ class Response:
 @dataclass(frozen=True)
 class Block:
     rows: slice
-    x: Array
+    x: Columns
     likelihood: Likelihood
     weight: Array | None
 
@@ -58,11 +59,11 @@ class Regression:
     def remaining(self) -> Array:
         return np.kron(np.eye(self.predictors), self.basis.remaining)
 
-    def linear(self, theta: Array, matrix: Matrix) -> Iterator[tuple[slice, Array, Array]]:
+    def linear(self, theta: Array, matrix: Matrix) -> Iterator[tuple[slice, Columns, Array]]:
         """Each block's rows, columns and linear predictors."""
         beta = (theta @ self.remaining).reshape(len(theta) * self.predictors, self.basis.remaining.shape[1])
-        for rows, x in self.basis.blocks(matrix, len(beta), self.dtype):
-            yield rows, x, (beta.astype(x.dtype, copy=False) @ x).reshape(len(theta), self.predictors, x.shape[1])
+        for rows, x in self.basis.columns(matrix, len(beta), self.dtype):
+            yield rows, x, x.times(beta).reshape(len(theta), self.predictors, rows.stop - rows.start)
 
     def predict(self, theta: Array, matrix: Matrix) -> Array:
         """The linear predictors, (batch, predictors, rows)."""
@@ -86,34 +87,21 @@ class Regression:
                 weight = (
                     chosen(response.weight[:, rows]) if weight is None else weight * chosen(response.weight[:, rows])
                 )
-            weight = None if weight is None else weight.astype(x.dtype, copy=False)
-            yield Block(rows, x, self.family(eta, chosen(response.y[:, rows]).astype(x.dtype, copy=False)), weight)
+            weight = None if weight is None else weight.astype(eta.dtype, copy=False)
+            yield Block(rows, x, self.family(eta, chosen(response.y[:, rows]).astype(eta.dtype, copy=False)), weight)
 
     def gradient(self, block: Block) -> Array:
         score = block.weighted(block.likelihood.score())
-        gradient: Array = (score.reshape(-1, score.shape[-1]) @ block.x.T).reshape(len(score), -1)
-        return gradient
+        return block.x.sums(score.reshape(-1, score.shape[-1])).reshape(len(score), -1)
 
     def information(self, block: Block, expected: bool = False) -> Array:
-        x, j, likelihood = block.x, self.predictors, block.likelihood
+        p, j, likelihood = block.x.width, self.predictors, block.likelihood
         curvature = block.weighted(likelihood.expected_curvature() if expected else likelihood.curvature())
-        if j == 1 and len(x) <= 4 * len(curvature) and len(x) <= 40 and len(curvature) > 2:
-            # A large batch shares the columns' products, and is then one matrix product.
-            (i, k), shared = np.triu_indices(len(x)), np.empty((len(curvature), len(x), len(x)))
-            shared[:, i, k] = shared[:, k, i] = curvature[:, 0, 0] @ (x[i] * x[k]).T
-            return shared
-        total = np.empty((len(curvature), j, len(x), j, len(x)))
-        for member, roots in enumerate(np.sqrt(np.abs(curvature))):
-            for a, b in combinations_with_replacement(range(j), 2):
-                scaled = x * roots[a, b]
-                total[member, a, :, b] = total[member, b, :, a] = scaled @ scaled.T * (1 if a == b else -1)
-        return total.reshape(len(curvature), j * len(x), j * len(x))
-
-    def terms(self, block: Block, weighted: bool = True) -> Array:
-        """Each row's score in the block's own columns, (predictors * columns, rows), for a batch of one."""
-        score = block.weighted(block.likelihood.score()) if weighted else block.likelihood.score()
-        terms: Array = (score[0, :, None] * block.x).reshape(-1, block.x.shape[1])
-        return terms
+        total = np.empty((len(curvature), j, p, j, p))
+        for a, b in combinations_with_replacement(range(j), 2):
+            products = block.x.products(curvature[:, a, b]) if a == b else -block.x.products(-curvature[:, a, b])
+            total[:, a, :, b] = total[:, b, :, a] = products
+        return total.reshape(len(curvature), j * p, j * p)
 
 
 @dataclass(frozen=True)
@@ -172,10 +160,12 @@ class Fit:
 
     def subject_scores(self, matrix: Matrix, response: Response, subjects: int) -> Array:
         """(parameters, subjects), before the subjects' weights."""
-        total = np.zeros((self.regression.remaining.shape[1], subjects))
-        for block in self.regression.blocks(self.theta, matrix, response, None):
-            add_runs(total, self.regression.terms(block), response.subject[block.rows])
-        return self.regression.remaining @ total
+        regression = self.regression
+        total = np.zeros((regression.predictors, regression.basis.remaining.shape[1], subjects))
+        for block in regression.blocks(self.theta, matrix, response, None):
+            for own, score in zip(total, block.weighted(block.likelihood.score())[0], strict=True):
+                block.x.add_by(own, score, response.subject[block.rows])
+        return np.asarray(regression.remaining @ total.reshape(regression.remaining.shape[1], subjects))
 
     def probabilities(self, matrix: Matrix, response: Response) -> Array:
         """Of each row's response, (batch, rows)."""

@@ -17,6 +17,7 @@ from riskset.language.evaluate import Evaluator
 from riskset.language.formula import Formula
 from riskset.language.layout import SUBJECT
 from riskset.models.basis import Basis
+from riskset.models.columns import Columns
 from riskset.models.matrix import Inputs, Matrix
 from riskset.models.regression import Fit, Problem, Regression, Response
 from riskset.models.resamples import Resampler
@@ -98,12 +99,12 @@ def hazard_terms(
                 to = regression.remaining[first : first + _EQUATIONS]
                 total = np.zeros((len(to), frame.height))
                 for block in regression.blocks(fit.theta, matrix, response, units.weights):
-                    add_runs(total, to @ regression.terms(block) * chosen[block.rows], rows[block.rows])
-                onwards = partial(np.take, still_to_come(total, starts), axis=1)
-                yield Terms(
-                    slice(offset + first, offset + first + len(to)),
-                    weighting.study.place(weighting.column),
-                    exempt,
-                    onwards,
-                )
+                    scores = block.weighted(block.likelihood.score())[0, 0] * chosen[block.rows]
+                    add_runs(total, block.x.times(to) * scores, rows[block.rows])
+                equations, place = offset + first + np.arange(len(to)), weighting.study.place(weighting.column)
+                yield Terms(equations, place, exempt, partial(_slope, still_to_come(total, starts)))
         offset += width
+
+
+def _slope(onwards: Array, rows: Array, scores: Array, x: Columns) -> Array:
+    return x.sums(onwards[:, rows] * scores)

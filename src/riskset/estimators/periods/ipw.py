@@ -19,6 +19,7 @@ from riskset.estimators.periods.stacked import Terms, corrections
 from riskset.estimators.periods.support import describe_support
 from riskset.estimators.periods.weights import Copies, Weighting, Weights, weigh_endpoints
 from riskset.language.layout import SUBJECT
+from riskset.models.columns import Columns
 from riskset.numerics.arrays import Array, ratio, sum_by
 from riskset.spec.periods.analyses import Ipw
 
@@ -109,16 +110,26 @@ def _terms(
     weightings: Sequence[Weighting], periods: Array, frame: pl.DataFrame, _: Units, residuals: Array
 ) -> Iterator[Terms]:
     subject, period = frame[SUBJECT].to_numpy(), frame[PERIOD].to_numpy()
+    equations = np.arange(np.prod(residuals.shape[:-1])).reshape(residuals.shape[:-1])
 
-    def onwards(terms: Array, rows: Array) -> Array:
-        return np.asarray(terms.take(subject[rows], axis=1) * (periods[:, None] >= period[rows]))
+    def slope(terms: Array, rows: Array, scores: Array, x: Columns) -> Array:
+        """`terms` are (regimes, periods, subjects)."""
+        who, first = subject[rows], np.searchsorted(periods, period[rows])
+        span = slice(who[0], who[-1] + 1)
+        if (span.stop - span.start) * x.width * 2 > len(rows) * len(terms):
+            later = np.arange(len(periods))[:, None] >= first
+            return np.concatenate([x.sums(each.take(who, axis=1) * later * scores) for each in terms])
+        # Where subjects have many rows each, it is quicker to add up their scores forwards, once for all regimes.
+        shape = (len(periods) + 1, span.stop - span.start)
+        placed = sum_by(x.scaled(scores), first * shape[1] + (who - who[0]), shape[0] * shape[1]).reshape(
+            x.width, *shape
+        )
+        so_far = np.cumsum(placed[:, :-1], axis=1).transpose(1, 2, 0)
+        return np.asarray(terms[..., span].swapaxes(0, 1) @ so_far).swapaxes(0, 1).reshape(-1, x.width)
 
-    for number, (regime, endpoint) in enumerate(np.ndindex(residuals.shape[:2])):
-        study, name = weightings[endpoint].study, weightings[endpoint].regimes[regime]
-        equations, place = (
-            slice(number * len(periods), (number + 1) * len(periods)),
-            study.place(weightings[endpoint].column),
-        )
-        yield Terms(
-            equations, place, name if study.leaves_free(name) else None, partial(onwards, residuals[regime, endpoint])
-        )
+    for endpoint, weighting in enumerate(weightings):
+        for exempt, regimes in weighting.alike():
+            place = weighting.study.place(weighting.column)
+            yield Terms(
+                equations[regimes, endpoint].ravel(), place, exempt, partial(slope, residuals[regimes, endpoint])
+            )

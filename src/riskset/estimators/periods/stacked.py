@@ -11,6 +11,7 @@ and a cluster's estimating function gains D I^-1 S, with I the model's observed 
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from riskset.data.parts import Parts
 from riskset.estimators.periods.probabilities import Piece, Probabilities
 from riskset.estimators.periods.rows import numbered
 from riskset.language.layout import CLOSES
+from riskset.models.columns import Columns
 from riskset.numerics.arrays import Array
 
 
@@ -29,13 +31,14 @@ from riskset.numerics.arrays import Array
 class Terms:
     """The terms w u of some estimating equations in one part, sampling weights included."""
 
-    equations: slice
+    equations: Array
     place: int
     """Where in a period the terms stand."""
     exempt: str | None
     """The regime whose free decisions have no factor."""
-    onwards: Callable[[Array], Array]
-    """For some rows, the sum of their subject's terms from that row on, (equations, rows)."""
+    slope: Callable[[Array, Array, Columns], Array]
+    """From some rows, a number for each, and their columns x: the sum of each number times its x times its subject's
+    terms from that row on, (equations, columns)."""
 
 
 def corrections(
@@ -57,20 +60,19 @@ def corrections(
         found = {at: np.zeros((size, fit.regression.remaining.shape[1])) for at, (_, _, fit) in models.items()}
         stays = frame.select(~CLOSES).to_series().to_numpy()
         for each in terms(frame, *values):
+            bound = ~frame[free(each.exempt)].to_numpy() if each.exempt else None
             for at, (column, sign, fit) in models.items():
                 rows, matrix, response = pieces[at]
                 # A factor that comes after the terms of its own period weighs on those of later periods alone.
                 rows, after = numbered(rows, frame), study.place(column) > each.place
-                counts = stays if after else np.ones(frame.height, bool)
-                if each.exempt and column == study.treatment.column:
-                    counts = counts & ~frame[free(each.exempt)].to_numpy()
+                masks = [stays] * after + ([bound] if bound is not None and column == study.treatment.column else [])
                 for block in fit.regression.blocks(fit.theta, matrix, response, None):
                     here = rows[block.rows]
-                    later = each.onwards(here + stays[here] if after else here) * counts[here]
-                    for j, score in enumerate(sign * block.likelihood.score()[0]):
-                        found[at][each.equations, j * len(block.x) : (j + 1) * len(block.x)] += (
-                            later * score
-                        ) @ block.x.T
+                    since, scores = (
+                        here + stays[here] if after else here,
+                        block.likelihood.score()[0] * prod((mask[here] for mask in masks), start=sign),
+                    )
+                    found[at][each.equations] += np.hstack([each.slope(since, score, block.x) for score in scores])
         return found
 
     total = probabilities.cohort.rows.total(derivatives, probabilities.pieces, units, *others)
