@@ -71,7 +71,7 @@ def examine(cohort: Cohort, name: str, analysis: Intensities, observed: Sequence
 
 def _cox_checks(exposure: Exposure, fit: CoxFit, sandwich: bool) -> Iterator[Outcome]:
     """Score tests of adding the time of entry, and of adding each covariate times the rank of time."""
-    model, size = fit.point.model, len(fit.point.theta)
+    model, size = fit.model, len(fit.point.theta)
     events, covariates = model.counts.sum(), Covariates(model.basis)
     total, squares, count = exposure.spells.total(
         lambda each: (each.entry.sum(), each.entry @ each.entry, len(each.entry))

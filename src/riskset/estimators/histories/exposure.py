@@ -14,7 +14,8 @@ from riskset.data.parts import Parts
 from riskset.language.formula import Formula
 from riskset.language.layout import FOLLOWED, INDEX, SUBJECT
 from riskset.models.basis import Basis
-from riskset.models.cox import Cox, Spans
+from riskset.models.cox import Cox
+from riskset.models.cox_rows import Spans
 from riskset.models.matrix import Inputs, Matrix
 from riskset.numerics import timeline
 from riskset.numerics.arrays import Array, sum_by

@@ -21,7 +21,8 @@ from riskset.estimators.periods.rows import cells
 from riskset.estimators.periods.weights import Copies
 from riskset.language.layout import SUBJECT
 from riskset.models.basis import Basis
-from riskset.models.cox import Cox, Spans
+from riskset.models.cox import Cox
+from riskset.models.cox_rows import Spans
 from riskset.numerics.arrays import Array
 from riskset.results import estimates
 from riskset.spec.periods import analyses
