@@ -47,6 +47,11 @@ def test_a_correct_model_raises_no_warning(name, tmp_path):
     assert [seed for seed in range(4) if warnings(tmp_path, changes, cohort(seed))] == []
 
 
+def test_a_band_that_lacks_the_heavier_level_by_chance_raises_no_warning(tmp_path):
+    changes, cohort = CORRECT["sampling weights"]
+    assert [seed for seed in [115, 132, 150] if warnings(tmp_path, changes, cohort(seed))] == []
+
+
 @pytest.mark.parametrize("page", [False, True])
 def test_a_missing_curve_is_poor_calibration(page, tmp_path):
     data = simulate(1000, logit=lambda d: ((d["cd4"] - 500) / 150) ** 2 / 2 + (d["cd4"] - 500) / 150 - 1)

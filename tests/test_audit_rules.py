@@ -134,6 +134,22 @@ def test_an_id_or_a_measurement_as_a_factor_is_refused(tmp_path):
         audit(tmp_path, "treatment: {model: factor(cd4)}", simulate(600).with_columns(cd4=pl.int_range(pl.len())))
 
 
+def test_too_many_periods_are_refused_at_once(tmp_path):
+    study = write(tmp_path, "timing: {start: 0, end: 100000000000}")
+    assert not riskset.audit(study, spec_only=True).findings
+    with pytest.raises(riskset.InputError, match="more than 100,000 periods"):
+        riskset.audit(study, table("id,month\n1,0"))
+
+
+def test_wide_rows_are_found_by_source_row_and_period(tmp_path):
+    changes = "data: {wide: {cd4: [c0, c1], haart: [a0, a1], dropout: [l0, l1], died: [y0, y1]}}"
+    (tmp_path / "cohort.csv").write_text(
+        "id,age,c0,a0,l0,y0,c1,a1,l1,y1\n1,40,9,0,0,1,,,,1\n2,40,9,1,1,,,,,\n3,40,9,0,0,0,,1,0,0\n4,40,9,0,0,1,,,,0\n"
+    )
+    found = riskset.audit(write(tmp_path, changes))
+    assert sorted(found.offenders.rows()) == [("after-event", 5, "4", 1), ("missing-covariate", 4, "3", 1)]
+
+
 def test_every_subject_row_and_event_is_accounted_for(tmp_path):
     rows = """
         id,month,age,haart,dropout,died

@@ -23,7 +23,7 @@ from riskset.audit.rules import (
 )
 from riskset.audit.rules.timing import audit_timing, is_timely
 from riskset.cohort.periods.columns import LIVE
-from riskset.cohort.periods.grid import Grid
+from riskset.cohort.periods.grid import MAX_PERIODS, Grid
 from riskset.language.evaluate import Evaluator
 from riskset.language.syntax import Node, column
 from riskset.spec.periods.study import PeriodStudy
@@ -48,7 +48,7 @@ def stated_grid(study: PeriodStudy) -> Grid | None:
     start, end = study.timing.start, study.timing.end
     if width := max(map(len, study.data.wide.values()), default=0):
         start, end = start or 0, width - 1 if end is None else end
-    if start is None or end is None or end < start:
+    if start is None or end is None or not 0 <= end - start < MAX_PERIODS * study.timing.step:
         return None
     return Grid(start, study.timing.step, (end - start) // study.timing.step + 1)
 

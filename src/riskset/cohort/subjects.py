@@ -1,12 +1,13 @@
 """What every design does with subjects: sorting their rows, `data.where`, and entry criteria."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 
 from riskset.language.evaluate import Evaluator
-from riskset.language.layout import CLUSTER, FOLLOWED, INDEX, POSITION, ROW, SUBJECT, anywhere
+from riskset.language.layout import CLUSTER, FOLLOWED, INDEX, POSITION, ROW, SUBJECT, anywhere, previous
 from riskset.language.syntax import column
 from riskset.language.values import as_number
 from riskset.numerics.arrays import Array
@@ -30,7 +31,7 @@ def arrange(frame: pl.DataFrame, study: Study, by: Sequence[str] = ()) -> pl.Dat
     """Sort by cluster, subject, `by` and source row, and add the columns of `language.layout`."""
     subject, cluster = study.data.subject, study.data.cluster
     starts = _starts(frame[subject])
-    if not _is_distinct(frame[subject].gather(starts)):
+    if not all(_is_distinct(frame[subject].gather(some)) for some in (starts[:20_000], starts)):
         first = frame.select(subject, INDEX.alias(SUBJECT)).select(pl.first(SUBJECT).over(subject))
         frame = frame[_order(first.hstack(frame.select(*by, ROW)))]
         starts = _starts(frame[subject])
@@ -67,11 +68,14 @@ def select_subjects(frame: pl.DataFrame, study: Study) -> tuple[pl.DataFrame, in
     if not study.data.where:
         return frame, 0
     frame = frame.with_columns(Evaluator(frame, study.full_scope).truth(study.data.where).alias(SELECTED))
-    keyless = pl.col(study.data.subject).is_null()
-    wanted = pl.when(keyless).then(pl.col(SELECTED).fill_null(True))
-    kept = renumber(frame, wanted.otherwise(anywhere(pl.col(SELECTED)) | ~anywhere(~pl.col(SELECTED))))
-    subjects = pl.col(study.data.subject).drop_nulls().n_unique()
-    return kept, frame.select(subjects).item() - kept.select(subjects).item()
+    selected, name = pl.col(SELECTED), study.data.subject
+    if frame[name].has_nulls() or frame.select((selected.is_null() | (selected != previous(selected))).any()).item():
+        # Those for whom it is unknown or changes are kept, for the audit to say so.
+        doubtful = anywhere(selected) | ~anywhere(~selected)
+        selected = pl.when(pl.col(name).is_null()).then(selected.fill_null(True)).otherwise(doubtful)
+    kept = renumber(frame, selected)
+    before, after = (each[name].filter(each[POSITION] == 0).count() for each in (frame, kept))
+    return kept, before - after
 
 
 def with_derived(frame: pl.DataFrame, study: Study) -> pl.DataFrame:
@@ -116,6 +120,13 @@ def _is_distinct(keys: pl.Series) -> bool:
 
 
 def _order(keys: pl.DataFrame) -> pl.Series:
+    """The rows in sorted order. Whole numbers that fit in one word together sort several times faster as one."""
+    if keys.height and all(key.dtype.is_integer() and not key.has_nulls() for key in keys):
+        columns = [key.to_numpy() for key in keys]
+        spans = [int(x.max()) - int(x.min()) + 1 for x in columns]
+        if math.prod(spans) < 2**63:
+            offsets = tuple(np.subtract(x, x.min(), dtype=np.int64, casting="unsafe") for x in columns)
+            return pl.Series(np.argsort(np.ravel_multi_index(offsets, spans)).astype(np.uint32))
     return keys.select(pl.arg_sort_by(keys.columns, nulls_last=True)).to_series()
 
 

@@ -85,10 +85,14 @@ def verdict(audit: Audit) -> str:
 
 
 def print_result(console: Console, result: Result, show_rows: bool = False) -> None:
+    from riskset.report.plot import plot_lines
+
     if result.study.title:
         console.print(plain(result.study.title, "bold"), "", sep="\n")
     for section in sections_of(result):
         print_section(console, section)
+    if lines := plot_lines(result, console.width):
+        _print_lines(console, map(plain, lines))
     if result.notes:
         _print_lines(console, (Text.assemble(("note", _STYLES["note"]), plain(f": {note}")) for note in result.notes))
     print_audit(console, result.audit, show_rows)

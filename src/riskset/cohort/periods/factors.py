@@ -19,11 +19,12 @@ FactorCounts = dict[tuple[str, Any], Counts]
 
 
 def candidates(study: PeriodStudy) -> dict[Node, bool]:
-    """The treatment model's inputs other than time, and whether each is a factor even if it holds numbers."""
+    """The treatment model's inputs other than time and ids, and whether each is a factor even if it holds numbers."""
     treatment = study.treatment
     atoms = treatment.model.atoms if treatment.model else ()
     declared = {input_of(atom) for atom in atoms if isinstance(atom, Call) and atom.function == "factor"}
-    inputs = (node for node in map(input_of, atoms) if study.scope.columns(node) != [study.timing.index])
+    columns = {node: study.scope.columns(node) for node in map(input_of, atoms)}
+    inputs = (node for node, x in columns.items() if x != [study.timing.index] and study.data.subject not in x)
     return {node: node in declared for node in inputs}
 
 

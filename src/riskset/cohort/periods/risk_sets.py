@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import polars as pl
 
 from riskset.cohort.periods.columns import (
@@ -27,7 +28,18 @@ from riskset.cohort.periods.regimes import adherence
 from riskset.cohort.periods.treatment import evaluate_level, recorded_levels, run_forward, with_levels
 from riskset.cohort.subjects import VERDICT, judge_entry, renumber, with_derived
 from riskset.language.evaluate import Evaluator
-from riskset.language.layout import DECIDES, FOLLOWED, INDEX, POSITION, SUBJECT, TURN, anywhere, previous, so_far_in
+from riskset.language.layout import (
+    CLOSES,
+    DECIDES,
+    FOLLOWED,
+    INDEX,
+    POSITION,
+    SUBJECT,
+    TURN,
+    anywhere,
+    previous,
+    so_far_in,
+)
 from riskset.language.signatures import CLUSTER
 from riskset.language.syntax import Call
 from riskset.spec.periods.study import PeriodStudy
@@ -41,9 +53,10 @@ def usable_rows(frame: pl.DataFrame, study: PeriodStudy, grid: Grid) -> pl.DataF
     frame = renumber(frame, pl.col(study.data.subject).is_not_null() & (period < grid.size) & ~pl.col(REPEAT))
     if not (frame[PERIOD] < 0).any():
         return frame.with_columns(frame[POSITION].alias(FOLLOWED))
-    frame = renumber(frame, anywhere(period >= 0))
-    followed = pl.col(POSITION) - (period < 0).sum().over(SUBJECT).cast(frame[POSITION].dtype)
-    return frame.with_columns(followed.alias(FOLLOWED))
+    frame = renumber(frame, pl.when(CLOSES).then(period >= 0).backward_fill())
+    subject, position = frame[SUBJECT].to_numpy(), frame[POSITION].to_numpy()
+    history = np.bincount(frame[SUBJECT].filter(frame[PERIOD] < 0).to_numpy(), minlength=subject.max(initial=0) + 1)
+    return frame.with_columns(pl.Series(FOLLOWED, position - history.astype(position.dtype)[subject]))
 
 
 def cluster_calls(study: PeriodStudy) -> list[Call]:

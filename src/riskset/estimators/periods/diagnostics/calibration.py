@@ -68,9 +68,11 @@ class _Groups:
     def surprise(self) -> Array:
         """n KL, with the effective n under sampling weights; 0 where the misfit is not material."""
         q, p = (np.clip(x, 1e-9, 1 - 1e-9) for x in (self.observed, self.fitted))
-        weight, squares = self.sums[1].sum(axis=1), self.sums[3]
-        # Whom the sample over-represents may depend on treatment, so take the level whose weights are the larger.
-        size = ratio(weight, ratio(squares, self.sums[1], 0).max(axis=1), 0)
+        weights, squares = self.sums[1], self.sums[3]
+        # Sampling may depend on treatment, and a small group may lack the heavier level by chance. So take the heaviest
+        # typical weight of either level, in the group or in all.
+        typical = np.maximum(ratio(squares, weights, 0), ratio(squares.sum(axis=0), weights.sum(axis=0), 0))
+        size = ratio(weights.sum(axis=1), typical.max(axis=1), 0)
         divergence = q * np.log(q / p) + (1 - q) * np.log((1 - q) / (1 - p))
         return np.asarray(size * divergence * (np.abs(np.log(q / (1 - q) * (1 - p) / p)) > np.log(MATERIAL)))
 
