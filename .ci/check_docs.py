@@ -36,6 +36,7 @@ def faults(page):
     links = re.findall(r"\]\(([^#):]+)(?:#[^)]*)?\)", text)
     found = [f"{page.name}: no file {link}" for link in links if not (page.parent / link).exists()]
     with tempfile.TemporaryDirectory() as folder:
+        (Path(folder) / ".venv").symlink_to(BIN.parent)
         for name in ("configs", "sample_data"):
             shutil.copytree(ROOT / name, Path(folder) / name)
         for block, command in commands(text):
