@@ -102,3 +102,14 @@ def test_wide_families_are_typed_together(tmp_path):
     assert "`x1` is `high`" in refusal(tmp_path, content.replace("2.5", "high"), **keys)
     assert "different lengths" in refusal(tmp_path, data="wide: {x: [x0, x1], a: [a1]}")
     assert "`x0`" in refusal(tmp_path, data="wide: {x: [x0, x1], a: [x0, a1]}", also="z")
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_any_text_that_a_csv_writer_quotes_comes_back(tmp_path, seed):
+    random = np.random.default_rng(seed)
+    cells = ["a" + "".join(random.choice(list('ab,;"\n '), random.integers(5))) + "z" for _ in range(300)]
+    ending, style = [("\n", "necessary"), ("\r\n", "always")][seed % 2]
+    table = pl.DataFrame({"id": range(300), "t": 0, "a": 1, "x": cells})
+    found = read(tmp_path, table.write_csv(line_terminator=ending, quote_style=style), data="types: {x: text}")
+    assert found["x"].to_list() == cells
+    assert found["<row>"].to_list() == np.cumsum([2, *(1 + cell.count("\n") for cell in cells[:-1])]).tolist()

@@ -3,6 +3,7 @@
 import socket
 import subprocess
 import sys
+from functools import partial
 from itertools import count
 
 import pytest
@@ -83,8 +84,13 @@ def test_another_version_on_a_worker(running, monkeypatch):
     assert (result.exit_code, f"has polars 0.1, not {ours}" in result.output) == (2, True)
 
 
-def test_the_same_numbers_though_a_worker_is_killed_during_the_fit(running, monkeypatch):
+def test_the_same_numbers_though_a_worker_is_killed_during_the_fit(running, monkeypatch, tmp_path):
     address, workers, client = running
+    text = STUDY.read_text().replace(
+        "method: pooled_logistic", "method: pooled_logistic\n    bootstrap: {replicates: 5}"
+    )
+    assert "bootstrap" in text
+    fit = partial(riskset.fit, write_study(tmp_path, text), ROOT / "sample_data/cohort.csv", report=False)
     calls, submit, held = count(), cluster.Cluster._submit, []
 
     def submit_and_kill(self, function, handles):
@@ -97,7 +103,7 @@ def test_the_same_numbers_though_a_worker_is_killed_during_the_fit(running, monk
         return futures
 
     monkeypatch.setattr(cluster.Cluster, "_submit", submit_and_kill)
-    found, expected = riskset.fit(STUDY, scheduler=address, report=False), riskset.fit(STUDY, report=False)
+    found, expected = fit(scheduler=address), fit()
     assert held[0][1] and next(calls) > 60 and len(client.nthreads()) == 1
     assert_frame_equal(found.estimates, expected.estimates, rel_tol=1e-9)
     assert_frame_equal(found.rows(), expected.rows(), rel_tol=1e-9)

@@ -20,10 +20,10 @@ class _Spilled:
 
 
 class Capped(Threads):
-    """A value is kept in memory if the process then holds less than `room` bytes, and if its inputs were."""
+    """A value stays in memory if its inputs did, and the process holds less than `room` bytes."""
 
-    def __init__(self, jobs: int, task_memory: int, room: int) -> None:
-        super().__init__(jobs, task_memory)
+    def __init__(self, jobs: int, task_limit: int, room: int) -> None:
+        super().__init__(jobs, task_limit)
         self.room = room
 
     def store(self, values: Iterable[Any]) -> list[Any]:

@@ -18,6 +18,7 @@ from threadpoolctl import threadpool_limits
 
 from riskset.data.memory import working_share
 from riskset.data.packing import Packed
+from riskset.data.parts import MOST_TASK_MEMORY
 from riskset.errors import InputError
 
 R = TypeVar("R")
@@ -40,9 +41,10 @@ class Cluster:
         with self._explained():
             workers = self._workers()
         self.jobs = sum(each["nthreads"] for each in workers)
-        self.task_memory = min(
+        self.task_limit = min(
             working_share((each["memory_limit"] or 0) // each["nthreads"] or _UNLIMITED, 1)[1] for each in workers
         )
+        self.task_memory = min(self.task_limit, MOST_TASK_MEMORY)
 
     def store(self, values: Iterable[Any]) -> list[Any]:
         # Unlike scattered data, a task's arguments outlive the worker that ran it.

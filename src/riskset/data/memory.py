@@ -15,7 +15,7 @@ from riskset.errors import InputError
 LEAST_CAP = 400 * 10**6
 """Python and the libraries take a third of this before any data are read."""
 _SHARE = 0.75
-_LEAST_TASK, _MOST_TASK = 128 << 20, 1 << 30
+_LEAST_TASK = 128 << 20
 _process = cache(psutil.Process)
 _CGROUPS, _OWN_GROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
@@ -37,7 +37,7 @@ def memory_cap(given: str | int | None) -> int:
 def working_share(cap: int, jobs: int) -> tuple[int, int]:
     """How many tasks can run at once within half of the cap, and the bytes of each."""
     jobs = max(min(jobs, cap // 2 // _LEAST_TASK), 1)
-    return jobs, min(cap // 2 // jobs, _MOST_TASK)
+    return jobs, cap // 2 // jobs
 
 
 def resident() -> int:

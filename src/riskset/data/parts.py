@@ -16,6 +16,7 @@ from typing import Any, Generic, Protocol, TypeVar
 T = TypeVar("T", covariant=True)
 R = TypeVar("R")
 S = TypeVar("S")
+MOST_TASK_MEMORY = 1 << 30
 
 
 class Runner(Protocol):
@@ -25,6 +26,8 @@ class Runner(Protocol):
     """How many functions run at once."""
     task_memory: int
     """The bytes that one of them may use, its results included."""
+    task_limit: int
+    """The bytes that it may use if it must: on a large machine, more than is good for its speed."""
 
     def store(self, values: Iterable[Any]) -> list[Any]:
         """Handles to the values."""
@@ -39,8 +42,8 @@ class Runner(Protocol):
 class Threads:
     """Parts in this process's memory."""
 
-    def __init__(self, jobs: int, task_memory: int = 1 << 30) -> None:
-        self.jobs, self.task_memory = jobs, task_memory
+    def __init__(self, jobs: int, task_limit: int = MOST_TASK_MEMORY) -> None:
+        self.jobs, self.task_limit, self.task_memory = jobs, task_limit, min(task_limit, MOST_TASK_MEMORY)
         self._pool = ThreadPoolExecutor(jobs)
 
     def store(self, values: Iterable[Any]) -> list[Any]:

@@ -6,7 +6,7 @@ import polars as pl
 
 from riskset.data.capped import Capped
 from riskset.data.memory import memory_cap, working_share
-from riskset.data.parts import Runner
+from riskset.data.parts import MOST_TASK_MEMORY, Runner
 from riskset.errors import InputError
 
 
@@ -16,8 +16,8 @@ def runner_for(jobs: int | None = None, memory: str | int | None = None, schedul
     if scheduler is not None:
         return _cluster(scheduler, jobs, memory)
     cap = memory_cap(memory)
-    jobs, task_memory = working_share(cap, jobs or pl.thread_pool_size())
-    return Capped(jobs, task_memory, room=cap - jobs * task_memory)
+    jobs, limit = working_share(cap, jobs or pl.thread_pool_size())
+    return Capped(jobs, limit, room=cap - jobs * min(limit, MOST_TASK_MEMORY))
 
 
 def _cluster(address: str, jobs: int | None, memory: str | int | None) -> Runner:

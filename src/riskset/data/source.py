@@ -76,7 +76,7 @@ def read_parts(study: Study, source: Source, runner: Runner) -> Parts[pl.DataFra
     pieces = read(tables[0], main)
     for path, files, share in zip(data.join, tables[1:], others, strict=True):
         pieces = joined(pieces, read(files, share), str(data.subject), str(study.folder / path), locate(path))
-    parts = cut(pieces, data, rows, rows_within(runner.task_memory, len(wants)) // periods)
+    parts = cut(pieces, data, rows, rows_within(runner.task_limit, len(wants)) // periods)
     names = [ROW, *map(str, wants)]
     parts = parts.consume(partial(wide.lengthened, names) if wide else lambda frame: frame[names])
     if not wants[data.subject].read:

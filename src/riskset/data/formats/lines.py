@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from io import StringIO
+from string import ascii_letters
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from pyarrow import csv as arrow
 from riskset.data.formats.table import Block, CutInCell, Flaw
 from riskset.data.spellings import MARKERS
 from riskset.language.layout import ROW
+from riskset.numerics.arrays import Array
 
 _TYPES = {
     "digit": pa.int8(),
@@ -24,6 +26,7 @@ _TYPES = {
     "factor": pa.dictionary(pa.int32(), pa.string()),
     "text": pa.string(),
 }
+_ALL_MARKERS = [*MARKERS, *map(str.lower, MARKERS), *(f".{letter}" for letter in ascii_letters + "_")]
 csv.field_size_limit(max(csv.field_size_limit(), 1 << 30))
 
 
@@ -49,11 +52,13 @@ def parse(text: bytes, layout: Layout, whole: bool) -> Block:
         return _by_line(text, layout, whole)
     wider = {"digit": "whole"} | (dict.fromkeys(["digit", "whole"], "decimal") if layout.certain else {})
     as_text = dict.fromkeys(["digit", "whole", "decimal"], "text")
-    for change, markers in (({}, layout.markers), (wider, MARKERS), (as_text, ())):
+    for change, markers in (({}, layout.markers), (wider, _ALL_MARKERS), (as_text, ())):
         with suppress(pa.ArrowInvalid):
             frame = _by_arrow(text, layout, change, markers, quoted)
-            if not quoted or _one_row_a_line(text, frame.height):
+            if not quoted:
                 return Block.of(frame, layout.decimal)
+            if (found := _row_starts(text, layout.separator)) and len(found[0]) == frame.height:
+                return Block(frame.with_columns(pl.Series(ROW, found[0], pl.UInt32)), found[1], layout.decimal)
             break
     return _by_line(text, layout, whole)
 
@@ -84,11 +89,18 @@ def _by_arrow(
     return pl.DataFrame(table.rename_columns(list(layout.columns)))
 
 
-def _one_row_a_line(text: bytes, rows: int) -> bool:
-    """Arrow closes a quote that is open at the end of its input."""
-    lines = np.count_nonzero(np.frombuffer(text, np.uint8, len(text) - 1) == ord("\n")) + 1
-    last = text[text.rfind(b"\n", 0, -1) + 1 :]
-    return bool(rows == lines) and last.count(b'"') % 2 == 0
+def _row_starts(text: bytes, separator: str) -> tuple[Array, int] | None:
+    """The line on which each row starts, and the number of lines. None unless every quote opens or closes a cell.
+
+    Arrow puts up with stray quotes, of which two can make one cell of all the rows between them.
+    """
+    chars = np.frombuffer(b"\n" + text + b"\n", np.uint8)
+    quotes, edges = np.flatnonzero(chars == ord('"')), np.zeros(256, bool)
+    edges[list(b'"\r\n' + separator.encode())] = True
+    if len(quotes) % 2 or not (edges[chars[quotes[::2] - 1]].all() and edges[chars[quotes[1::2] + 1]].all()):
+        return None
+    breaks = np.flatnonzero(chars[:-2] == ord("\n"))
+    return np.flatnonzero(np.searchsorted(quotes, breaks) % 2 == 0), len(breaks)
 
 
 def _by_line(text: bytes, layout: Layout, whole: bool) -> Block:
