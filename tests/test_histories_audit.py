@@ -89,6 +89,7 @@ def test_person_time_and_transitions_reconcile(tmp_path):
         ("4", False, 0, None),
         ("5", False, 0, None),
     ]
+    assert result.tables["attrition"].frame.select("subjects", "remaining").rows() == [(0, 5), (1, 4), (2, 2)]
     assert row(result, "cohort", "excluded", term="adult")["estimate"] == 1
     assert result.notes == ["2 subjects are never at risk after entry", "1 transitions exactly at entry do not count"]
 

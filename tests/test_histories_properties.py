@@ -63,6 +63,19 @@ def test_row_order_ids_parts_and_the_scale_of_weights_change_nothing(surveyed, m
     assert_same_tables(result, expected, expected.tables)
 
 
+def test_a_drawn_prediction_ends_at_the_estimate(surveyed):
+    *_, result = surveyed
+    drawn = (
+        result.tables["occupancy"]
+        .frame.filter(pl.col("group").is_null(), time=6)
+        .drop("group")
+        .rename({"state": "group"})
+    )
+    both = drawn.join(result.estimates.filter(quantity="probability"), ["analysis", "group", "time"])
+    assert both["analysis"].n_unique() == 7
+    np.testing.assert_allclose(both["estimate", "std_error"], both["estimate_right", "std_error_right"], atol=1e-4)
+
+
 def test_splitting_spells_changes_nothing(surveyed):
     spec, table, expected = surveyed
     middle = ((pl.col("start") + pl.col("stop")) / 2).alias("middle")

@@ -20,9 +20,10 @@ from riskset.cohort.sample import sample_of
 from riskset.cohort.subjects import excluded, renumber, select_subjects
 from riskset.data.parts import Parts
 from riskset.designs.histories.built import BuiltHistories
-from riskset.designs.histories.tables import person_time, transitions
+from riskset.designs.histories.tables import attrition, person_time, transitions
 from riskset.errors import FitError
 from riskset.language.evaluate import Evaluator
+from riskset.language.layout import POSITION
 from riskset.spec.histories.study import HistoryStudy
 
 
@@ -38,13 +39,14 @@ class HistoryDesign:
         rows, found = parts.derive_and_total(partial(_examine, study))
         checks, unchecked = row_checks(study, found["unknown"])
         counts = found["counts"]
+        flow = attrition(study, found["subjects"], found["unselected"], found["excluded"], counts)
         audit = (
             audit_study(study)
             + ran(ROW_RULES, [])
             + audit_of(found["keys"], time_checks(study), study)
             + audit_of(found["rows"], checks, study)
             + unchecked
-            + Audit(tables=(transitions(study, counts), person_time(study, counts)))
+            + Audit(tables=(flow, transitions(study, counts), person_time(study, counts)))
         )
         cohort = cache(lambda: Cohort(study, rows, sample_of(rows, study), counts))
         skipped = not_run(CURVE_RULES, "risk sets mean nothing until the errors are mended")
@@ -71,6 +73,7 @@ def _examine(study: HistoryStudy, frame: pl.DataFrame) -> tuple[pl.DataFrame, di
         "counts": count_spells(frame, study),
         "excluded": excluded(frame, study),
         "unselected": unselected,
+        "subjects": unselected + (frame[POSITION] == 0).sum(),
         "at entry": frame.select((AT_ENTRY & ELIGIBLE).sum()).item(),
     }
     return renumber(frame.with_columns(values.table(study.inputs)), ELIGIBLE), found

@@ -5,6 +5,7 @@ import polars as pl
 
 from riskset.cohort.histories.cohort import Cohort, Counts
 from riskset.cohort.histories.columns import AT_RISK, BEGIN, SOURCE
+from riskset.cohort.periods.flow import FILE, UNSELECTED, failing
 from riskset.language.evaluate import Evaluator
 from riskset.language.layout import FOLLOWED
 from riskset.language.syntax import column
@@ -15,6 +16,17 @@ from riskset.spec.histories.study import HistoryStudy
 
 MAX_LEVELS = 20
 """Text with more values than this may identify subjects, and is not described."""
+
+
+def attrition(study: HistoryStudy, subjects: int, unselected: int, excluded: dict[str, int], counts: Counts) -> Table:
+    """`subjects` is how many leave at a step, and `remaining` how many go on."""
+    steps = {FILE: 0} | ({UNSELECTED: unselected} if study.data.where else {})
+    steps |= {failing(name): size for name, size in excluded.items()}
+    if idle := subjects - sum(steps.values()) - int(counts["entered"].sum()):
+        steps["never at risk after entry"] = idle
+    frame = pl.DataFrame({"stage": "entry", "step": list(steps), "subjects": list(steps.values())})
+    frame = frame.with_columns(remaining=subjects - pl.col("subjects").cum_sum())
+    return Table("attrition", "Attrition", frame, "A subject counts under the first step that applies.")
 
 
 def transitions(study: HistoryStudy, counts: Counts) -> Table:

@@ -19,7 +19,7 @@ from riskset.estimators.histories.occupancy import GRID, drawn, occupancy_rows
 from riskset.estimators.output import Output
 from riskset.numerics import markov, timeline
 from riskset.numerics.arrays import Array, add_runs, ratio, run_starts
-from riskset.results import Table, estimates
+from riskset.results import estimates
 from riskset.spec.histories.analyses import AalenJohansen
 
 
@@ -40,13 +40,8 @@ class Curves:
             return Output(rows)
         times = np.linspace(*follow_up(self.cohort, analysis.from_time), GRID)
         on_grid = curves(self.cohort, analysis.from_time, times, analysis.by)
-        frame = pl.concat(
-            drawn(found).filter(pl.col("time") <= flows.end)
-            for flows in on_grid
-            if (found := self._rows(flows, sample))
-        )
-        note = "The Aalen-Johansen estimate, with pointwise 95% intervals."
-        return Output(rows, tables=[Table("occupancy", "State occupancy", frame, note)])
+        seen = [each.filter(pl.col("time") <= flows.end) for flows in on_grid for each in self._rows(flows, sample)]
+        return Output(rows, tables=[drawn(seen)])
 
     def refit(self, sample: Sample, _: int) -> list[pl.DataFrame]:
         return [each for flows in self.flows for each in self._rows(flows, sample)]

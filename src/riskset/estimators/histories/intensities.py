@@ -74,6 +74,8 @@ class IntensityModel:
         output += checks.examine(self.cohort, self.name, self.analysis, observed, fit.fits)
         if diagnose and any(each.basis for each in observed):
             output += Output(tables=[cumulative_table(self.cohort, self.name, observed, fit.fits)])
+        if diagnose and self.predictor:
+            output += Output(tables=[self.predictor.curve(fit.fits, fit.moves)])
         return output
 
     def refit(self, sample: Sample, _: int) -> list[pl.DataFrame]:

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from riskset.numerics.arrays import Array
-from riskset.results import estimates
+from riskset.results import Table, estimates
 
 GRID = 60
 """How many times a drawn curve has."""
@@ -27,9 +27,10 @@ def occupancy_rows(
     return rows
 
 
-def drawn(rows: Sequence[pl.DataFrame]) -> pl.DataFrame:
+def drawn(rows: Sequence[pl.DataFrame]) -> Table:
     """One row per group, state and time, with the number at risk where the rows hold it."""
     table, keys = pl.concat(rows).rename({"group": "state", "term": "group"}), ["analysis", "group", "state", "time"]
     sizes = table.filter(quantity="at_risk").select(*keys, at_risk=pl.col("estimate").cast(pl.Int64))
     curves = table.filter(quantity="probability").select(*keys, "estimate", "std_error", "lower", "upper")
-    return curves.join(sizes, keys, "left", nulls_equal=True, maintain_order="left")
+    frame = curves.join(sizes, keys, "left", nulls_equal=True, maintain_order="left")
+    return Table("occupancy", "State occupancy", frame, "With pointwise 95% intervals.")

@@ -1,7 +1,7 @@
 """Where a subject with given covariates will be, and for how long, with errors by the delta method."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from riskset.cohort.histories.cohort import Cohort
 from riskset.errors import FitError, Location
 from riskset.estimators.histories.exposure import Exposure
 from riskset.estimators.histories.fits import ByMove, Fits
+from riskset.estimators.histories.occupancy import GRID, drawn, occupancy_rows
 from riskset.language.evaluate import Evaluator
 from riskset.language.layout import FOLLOWED, POSITION
 from riskset.models.matrix import Inputs
@@ -18,11 +19,13 @@ from riskset.models.proportional import Covariates
 from riskset.numerics import markov, renewal, timeline
 from riskset.numerics.arrays import Array
 from riskset.numerics.hazards import overlaps
+from riskset.results import Table
 from riskset.spec.histories.analyses import Intensities, Prediction
 from riskset.spec.histories.sections import States
 
 _CELLS = 2048
 _RENEWAL_CELLS = 8192
+_DRAWN_JUMPS = 500_000
 _CERTAIN = 1e12
 """A cumulative intensity within one cell beyond which nothing can be computed."""
 
@@ -39,6 +42,8 @@ class Predictor:
     """The times, on the model's clock, at which a baseline jumps or steps."""
     seen: tuple[float, float]
     """On the study's scale, the span from the prediction's start in which the data inform the baselines."""
+    coarseness: int = 1
+    """How many cells are merged into one."""
 
     @classmethod
     def of(cls, cohort: Cohort, name: str, analysis: Intensities, exposures: Sequence[Exposure]) -> Self:
@@ -106,11 +111,18 @@ class Predictor:
             values[:, len(start) :] = np.outer(times - self.asked.time, start)
         return values, errors if derive else None
 
+    def curve(self, fits: Fits, moves: Sequence[int]) -> Table:
+        """To draw, which needs fewer digits. Each time costs a pass over a Cox model's jumps."""
+        count = int(np.clip(_DRAWN_JUMPS // max(len(self.breaks), 1), 5, GRID // 2)) + 1
+        times = np.unique(np.linspace(self.asked.time, max(self.asked.times), count))
+        values, errors = replace(self, coarseness=8).outputs(fits, moves, times, derive=True)
+        return drawn(occupancy_rows(self.name, self.states.names, times, values, errors, None, stays=False))
+
     def _edges(self, end: float) -> Array:
         start = self.asked.time
         if self.analysis.resets:
-            return np.linspace(0, end - start, _RENEWAL_CELLS + 1)
+            return np.linspace(0, end - start, _RENEWAL_CELLS // self.coarseness + 1)
         inside = self.breaks[(self.breaks > timeline.just_after(start)) & (timeline.just_after(self.breaks) < end)]
         # The mesh is finest at the start, where probabilities change fastest and a Weibull hazard may be infinite.
-        mesh = np.linspace(0, 1, 2 if self.analysis.baseline == "cox" else _CELLS + 1) ** 3
+        mesh = np.linspace(0, 1, 2 if self.analysis.baseline == "cox" else _CELLS // self.coarseness + 1) ** 3
         return np.union1d(inside, start + (end - start) * mesh)
