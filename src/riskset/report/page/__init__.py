@@ -69,4 +69,5 @@ def _shown(value: object) -> object:
 
 def _marked(text: str) -> Markup:
     """Escaped, with what is in backticks set as code."""
-    return Markup(_CODE.sub(lambda found: f"<code>{found[1] or found[2]}</code>", str(escape(printable(text)))))
+    safe = str(escape(printable(text).replace("->", "\N{RIGHTWARDS ARROW}")))
+    return Markup(_CODE.sub(lambda found: f"<code>{found[1] or found[2]}</code>", safe))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from math import floor, log10
 from typing import Literal
 
 import polars as pl
@@ -11,8 +12,8 @@ from riskset.report.summaries.cells import spread
 MOST_POINTS, MOST_SERIES, MOST_BANDS, MOST_OTHERS, MOST_ROWS = 120, 7, 4, 24, 24
 GREY = -1
 
-Style = Literal["line", "steps", "dotted", "points", "hollow", "bars"]
-Scale = Literal["linear", "percent", "log", "logit"]
+Style = Literal["line", "dotted", "points", "hollow", "bars"]
+Scale = Literal["linear", "percent", "points", "log", "logit"]
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,8 @@ def series(
     style: Style = "line",
     limits: bool = False,
 ) -> Series:
-    known = frame.select(*["lower", "upper"] * limits, x=x, y=y).cast(pl.Float64).drop_nulls(["x", "y"]).sort("x")
+    known = frame.select(*["lower", "upper"] * limits, x=x, y=y).cast(pl.Float64)
+    known = known.filter(pl.col("x").is_finite(), pl.col("y").is_finite()).sort("x")
     return Series(label, known[[0, *spread(range(1, known.height), MOST_POINTS)][: known.height]], colour, style)
 
 
@@ -86,10 +88,10 @@ def forest(frame: pl.DataFrame, x: Axis, title: str = "") -> Panel:
     place = pl.col("label").replace_strict(rows, range(len(rows)), default=None, return_dtype=pl.Float64)
     found = []
     for at, kind in enumerate(kinds):
-        shift = (at - (len(kinds) - 1) / 2) * 0.7 / len(kinds)
+        shift = (at - (len(kinds) - 1) / 2) * min(0.7 / len(kinds), 0.25)
         own = frame.filter(kind=kind).with_columns(place=place + shift)
-        found.append(series(kind, own, "place", "estimate", at, "points", limits="lower" in frame))
-    return Panel(x, Axis(""), found, title, rows)
+        found.append(series(kind * (len(kinds) > 1), own, "place", "estimate", at, "points", limits="lower" in frame))
+    return Panel(x, Axis(""), found, title or "".join(kinds) * (len(kinds) == 1), rows)
 
 
 def pooled(frame: pl.DataFrame, most: int, *summaries: pl.Expr, **named: pl.Expr) -> pl.DataFrame:
@@ -106,6 +108,16 @@ def round_times(times: Sequence[float], most: int = 7) -> list[float]:
     """Some of the times of a grid, from the first, a round number of steps apart."""
     strides = (size * 10**power for power in range(9) for size in (1, 2, 3, 5))
     return list(times[:: next(stride for stride in strides if len(times) <= stride * most)])
+
+
+def round_multiples(times: Sequence[float], most: int) -> list[float]:
+    """The first of some times and the round numbers among them; or, if those are few, evenly spaced ones."""
+    if len(times) <= 2:
+        return list(times)
+    least = (times[-1] - times[0]) / most
+    step = min(x for size in (1, 2, 5, 10) if (x := size * 10 ** floor(log10(least))) >= least)
+    found = [time for time in times if abs(time / step - round(time / step)) < 1e-9 and time - times[0] > 0.6 * least]
+    return [times[0], *found] if len(found) > 1 else round_times(times, most)
 
 
 def counts_at(frame: pl.DataFrame, column: str, ticks: Sequence[float]) -> list[str]:

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from math import hypot
 from typing import Literal
 
+import polars as pl
+
 from riskset.designs.result import Result
 from riskset.report.curves import rows_of
 from riskset.report.formats import counted
@@ -99,11 +101,12 @@ def attrition(result: Result) -> list[Diagram]:
     """From the data to the cohort and, where the design counts it, to the end of follow-up."""
     if (frame := rows_of(result, "attrition")).is_empty():
         return []
-    entry, later = frame.filter(stage="entry"), frame.filter(frame["stage"] != "entry")
-    stages = [("In the data", entry["remaining"][0], "", entry[:0])]
-    stages.append(("In the cohort", entry["remaining"][-1], "Left out", entry[1:]))
-    if later.height:
-        stages.append((later["step"][-1].capitalize(), later["subjects"][-1], "Follow-up ended earlier", later[:-1]))
+    entry, size = frame.filter(stage="entry"), frame.filter(stage="entry")["remaining"][-1]
+    stages = [("In the data", entry["remaining"][0], "", entry[:0]), ("In the cohort", size, "Left out", entry[1:])]
+    if entry.height < frame.height:
+        ends = frame.filter(pl.col("stage") != "entry", pl.col("step") != "followed to the end", pl.col("subjects") > 0)
+        stages.append(("Followed to the end", size - ends["subjects"].sum(), "Follow-up ended earlier", ends))
+    x = 125 if any(losses.height for *_, losses in stages) else WIDTH / 2
     boxes: list[Box] = []
     arrows, top = [], 0.0
     for title, size, heading, losses in stages:
@@ -114,9 +117,9 @@ def attrition(result: Result) -> list[Diagram]:
                 steps[MOST_STEPS - 1 :] = [f"{losses['subjects'][MOST_STEPS - 1 :].sum():,}  at later steps"]
             lines = fitting([f"{heading}: {losses['subjects'].sum():,}", *steps], 250)
             boxes.append(side := Box(365, top - 12, 250, lines, "grey"))
-            arrows.append(straight((125, side.y), side.edge((125, side.y))))
+            arrows.append(straight((x, side.y), side.edge((x, side.y))))
             top = side.bottom + 10
-        boxes.append(box := Box(125, top, 170, [title, counted(size, "subject")], "blue"))
+        boxes.append(box := Box(x, top, 170, [title, counted(size, "subject")], "blue"))
         arrows += [link(above, box)] if above else []
         top = box.bottom + 22
     return [Diagram("attrition", "Who was included", result.tables["attrition"].note, boxes, arrows)]

@@ -16,16 +16,17 @@ from matplotlib.transforms import offset_copy
 from riskset.report.page.charts import GREY, Axis, Chart, Panel, Series
 from riskset.report.page.words import label
 
-COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#8a8a8a"]
+COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#777777"]
 """Okabe and Ito's, for colour-blind readers. Dashes and markers differ too, for print in grey."""
 _DASHES = ["-", (0, (5, 1.5)), (0, (5, 1.2, 1.2, 1.2)), (0, (2.5, 1.2))]
 _MARKERS = "os^DvPX."
-_CHANCES = [0.0001, 0.001, 0.01, 0.1, 0.5, 0.9, 0.99, 0.999, 0.9999]
+_CHANCES = [0.5, 0.1, 0.01, 0.001, 0.0001, 0.3, 0.03, 0.003, 0.0003, 0.2, 0.05, 0.02, 0.005, 0.002, 0.4]
+"""Ticks on a scale of log odds, and their complements, the roundest first."""
 
 _METADATA = ["Creator", "Date", "Format", "Type"]
 
 # Inches.
-_WIDTH, _LETTER, _LINE = 7.2, 0.068, 0.18
+_WIDTH, _LETTER, _LINE, _TALLEST_ROW = 7.2, 0.065, 0.18, 0.45
 
 _STYLE: dict[str, Any] = {
     "text.parse_math": False,
@@ -60,8 +61,8 @@ def _figure(chart: Chart) -> Figure:
     panels, across = chart.panels, min(len(chart.panels), 2)
     most = 44 if across == 1 else 22
     names = list(dict.fromkeys(each.label for panel in panels for each in panel.series if each.label))
-    longest = max((len(label(name, 40)) for name in names), default=0)
-    in_line = max(int(_WIDTH / (longest * _LETTER + 0.65)), 1)
+    entries = [len(label(name, 40)) * _LETTER + 0.6 for name in names]
+    in_line = max(len(names) if sum(entries) < _WIDTH else int(_WIDTH / max(entries)), 1)
     legend = 0.05 + 0.21 * -(-len(names) // in_line)
     above = 0.3 if any(panel.title for panel in panels) else 0.1
     below = 0.5 + max(_LINE * (len(panel.counts) + 1.3) * bool(panel.counts) for panel in panels)
@@ -83,21 +84,23 @@ def _figure(chart: Chart) -> Figure:
         shown, labels = [handles[name] for name in names], [label(name, 40) for name in names]
         # A legend leaves out a label that starts with an underscore.
         labels = [f" {each}" if each.startswith("_") else each for each in labels]
-        figure.legend(shown, labels, loc="upper center", ncols=in_line, borderaxespad=0, handlelength=2.6)
+        figure.legend(
+            shown, labels, loc="upper center", ncols=in_line, borderaxespad=0, handlelength=2.4, columnspacing=1.4
+        )
     return figure
 
 
 def _height(panel: Panel, across: int) -> float:
     if panel.rows:
-        return max(len(panel.rows) * min(0.14 + 0.06 * len(panel.series), 0.36), 0.7)
-    return 2.6 if across == 1 else 2.0
+        return max(len(panel.rows) * min(0.14 + 0.06 * len(panel.series), _TALLEST_ROW), 0.5)
+    return 2.4 if across == 1 else 2.0
 
 
 def _plot(axes: Axes, series: Series, sideways: bool) -> Any:
     """Returns what stands for the series in a legend."""
     frame, at, colour = series.frame, series.colour, COLOURS[series.colour]
     x, y = frame["x"].to_numpy(), frame["y"].to_numpy()
-    limits = frame.select("lower", "upper").to_numpy().T if "lower" in frame else None
+    limits = frame.select("lower", "upper").to_numpy().T.clip(-1e100, 1e100) if "lower" in frame else None
     if series.style == "bars":
         edges = np.column_stack([x, x, frame["end"], frame["end"]]).ravel()
         heights = np.outer(y, [0, 1, 1, 0]).ravel()
@@ -108,20 +111,20 @@ def _plot(axes: Axes, series: Series, sideways: bool) -> Any:
                 y if sideways else x, limits[0], limits[1], colors=colour, lw=1.1
             )
         face = "white" if series.style == "hollow" else colour
-        return axes.plot(x, y, ls="", marker=_MARKERS[at], ms=4.5 if len(x) < 30 else 3, c=colour, mfc=face)[0]
-    steps = series.style == "steps"
+        return axes.plot(
+            x, y, ls="", marker=_MARKERS[at], ms=4.5 if len(x) < 30 else 3, c=colour, mfc=face, clip_on=False
+        )[0]
     if limits is not None:
-        axes.fill_between(x, limits[0], limits[1], color=colour, alpha=0.15, lw=0, step="post" if steps else None)
+        axes.fill_between(x, limits[0], limits[1], color=colour, alpha=0.15, lw=0)
     plain = series.style == "dotted" or at == GREY
     return axes.plot(
         x,
         y,
         c=colour,
         ls=":" if series.style == "dotted" else "-" if plain else _DASHES[at % 4],
-        lw=0.9 if plain else 1.5,
+        lw=1 if plain else 1.5,
         marker=_MARKERS[at] if len(x) == 1 or (len(x) <= 15 and not plain) else "",
         ms=3.5,
-        drawstyle="steps-post" if steps else "default",
         zorder=2 if plain else 3,
     )[0]
 
@@ -132,18 +135,23 @@ def _frame(axes: Axes, panel: Panel, most: int, tall: float) -> None:
             scale("log")
         if axis.mark is not None:
             rule(axis.mark, c="#555555", lw=0.6, zorder=1)
+    if panel.rows and panel.x.scale == "log":
+        # An interval that is all but unbounded runs off the edge, and does not squeeze the others into a point.
+        middles = [1, *(x for each in panel.series for x in each.frame["x"])]
+        low, high = axes.dataLim.minposx, axes.dataLim.xmax
+        axes.set_xlim(max(min(low, 1), min(middles) / 30) / 1.15, min(max(high, 1), max(middles) * 30) * 1.15)
     if panel.diagonal:
         top = max(axes.get_xlim()[1], axes.get_ylim()[1])
         axes.plot([0, top], [0, top], c="#555555", lw=0.6, zorder=1)
     _ruler(axes.xaxis, panel.x, *axes.get_xlim())
     if panel.rows:
         axes.set_yticks(range(len(panel.rows)), [label(name, most) for name in panel.rows])
-        axes.set_ylim(len(panel.rows) - 0.5, -0.5)
+        axes.set_ylim(max(len(panel.rows), tall / _TALLEST_ROW) - 0.5, -0.5)
         axes.tick_params("y", length=0)
         axes.spines["left"].set_visible(False)
     else:
         if panel.y.scale == "percent" and panel.y.mark is None:
-            axes.set_ylim(0, min(axes.get_ylim()[1], 1.02))
+            axes.set_ylim(0, min(axes.get_ylim()[1] * 1.03, 1.02))
         _ruler(axes.yaxis, panel.y, *axes.get_ylim())
     # With their places given, labels and titles need no measuring of the ticks.
     axes.set_xlabel(label(panel.x.label, 2 * most))
@@ -160,21 +168,26 @@ def _ruler(ruler: Ruler, axis: Axis, low: float, high: float) -> None:
         ruler.set_ticks(axis.ticks)
     elif axis.scale == "log" and high > 4 * low:
         ruler.set_major_locator(LogLocator(subs=[1, 2, 5] if high < 200 * low else [1], numticks=7))
-    elif axis.scale == "logit" and len(inside := [x for x in _log_odds(_CHANCES) if low <= x <= high]) > 2:
+    elif axis.scale == "logit" and len(inside := _log_odds(low, high)) > 1:
         ruler.set_ticks(inside)
-    ruler.set_major_formatter(FuncFormatter(lambda value, _: _tick(value, axis)))
+    ruler.set_major_formatter(FuncFormatter(lambda value, _: _tick(value, axis, high - low)))
 
 
-def _log_odds(chances: list[float]) -> list[float]:
-    return [float(np.log(p / (1 - p))) for p in chances]
+def _log_odds(low: float, high: float) -> list[float]:
+    ticks: list[float] = []
+    for x in (sign * np.log(p / (1 - p)) for p in _CHANCES for sign in (1, -1)):
+        if low <= x <= high and all(abs(x - other) > (high - low) / 7 for other in ticks):
+            ticks.append(x)
+    return sorted(ticks)
 
 
-def _tick(value: float, axis: Axis) -> str:
+def _tick(value: float, axis: Axis, span: float) -> str:
     if axis.scale == "logit":
         return f"{1 / (1 + np.exp(-value)):.{4 if abs(value) > 4 else 2}g}"
-    if axis.scale != "log" and abs(value) < 1e-14:
-        value = 0
-    text = f"{100 * value:.6g}%" if axis.scale == "percent" else f"{value:,.{7 if abs(value) < 1e7 else 2}g}"
+    if axis.scale != "log":
+        value = round(value, max(3 - int(np.ceil(np.log10(span))), 0))
+    value *= 100 if axis.scale in ("percent", "points") else 1
+    text = f"{value:z,.{7 if abs(value) < 1e7 else 3}g}" + "%" * (axis.scale == "percent")
     return text.replace("-", "\N{MINUS SIGN}")
 
 

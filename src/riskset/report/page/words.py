@@ -60,7 +60,10 @@ def estimate(row: Row, unit: str = "", times: float = 1) -> str:
     if row["estimate"] is None:
         return "undefined"
     scaled = {key: row[key] and row[key] * times for key in ("estimate", "lower", "upper")}
-    value, _, limits = signed(with_interval(scaled)).removesuffix(")").partition(" (")
+    lower, upper, text = scaled["lower"], scaled["upper"], with_interval(scaled)
+    if times == 100 and None not in (lower, upper) and upper - lower >= 1 and abs(scaled["estimate"]) >= 0.05:
+        text = "{estimate:z.1f} ({lower:z.1f}, {upper:z.1f})".format(**scaled)
+    value, _, limits = signed(text).removesuffix(")").partition(" (")
     ends = " to ".join(end + unit * (unit == "%") for end in limits.split(", "))
     return value + unit + f" (95% CI {ends})" * bool(limits)
 
@@ -74,8 +77,8 @@ def compatible(row: Row, nothing: float = 0) -> str:
     if row["lower"] is None or row["upper"] is None:
         return "It has no interval, so its precision is not known."
     if row["lower"] <= nothing <= row["upper"]:
-        return f"The interval includes {nothing:g}, so the data leave the direction open."
-    return f"The whole interval is {'above' if row['lower'] > nothing else 'below'} {nothing:g}."
+        return f"That interval includes {nothing:g}, so the data leave the direction open."
+    return f"That interval lies wholly {'above' if row['lower'] > nothing else 'below'} {nothing:g}."
 
 
 def total(result: Result, quantity: str) -> int:
@@ -85,9 +88,12 @@ def total(result: Result, quantity: str) -> int:
 
 
 def selection(study: Study) -> list[str]:
-    """The methods' sentences on who is in the cohort, and how they are counted."""
+    """The methods' sentences on derived variables, who is in the cohort, and how they are counted."""
     data, criteria = study.data, study.eligibility.entry
     said = [f"The data were restricted to subjects who met {quoted(study, data.where)}."] if data.where else []
+    if study.variables:
+        shown = [f"{code(name)} as {quoted(study, node)}" for name, node in study.variables.items()]
+        said.append(f"We defined {joined(shown)}.")
     if criteria:
         listed = joined(f"{name} ({quoted(study, node)})" for name, node in criteria.items())
         said.append(f"The entry criteria, judged in this order, were {listed}.")

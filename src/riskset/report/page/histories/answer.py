@@ -26,7 +26,7 @@ def question(study: HistoryStudy) -> str:
 
 
 def data(result: Result, study: HistoryStudy) -> str:
-    time = number(result.pick("cohort", "exposure")["estimate"].item())
+    time = number(float(result.pick("cohort", "exposure")["estimate"].sum()))
     return (
         f"{counted(total(result, 'subjects'), 'subject')}, with {counted(total(result, 'events'), 'transition')} in "
         f"{time} {f'person-{study.timing.unit}' if study.timing.unit else 'units of person-time'} at risk."
@@ -61,19 +61,21 @@ def _occupancy(result: Result, study: HistoryStudy, name: str) -> str:
     found, analysis = result.pick(name, "probability").drop_nulls("estimate"), study.analyses[name]
     if found.is_empty():
         return ""
-    found = found.filter(pl.col("time") == pl.max("time"))
-    if len(study.states.names) == 2:
-        found = found.filter(group=study.states.names[0])
+    found, states = found.filter(pl.col("time") == pl.max("time")), study.states.names
+    survival = len(states) == 2
+    found = found.filter(group=states[0]) if survival else found
     split = analysis.by.text if isinstance(analysis, AalenJohansen) and analysis.by else ""
-    groups = [
-        joined(f"{percent(row)} for {code(row['group'])}" for row in rows.head(MOST_TOLD).to_dicts())
+    groups = list(by(found, "term").items())[: MOST_TOLD if survival else 2]
+    told = [
+        joined(percent(row) + f" for {code(row['group'])}" * (not survival) for row in rows.head(MOST_TOLD).to_dicts())
         + f" where {code(split)} is {code(value)}" * bool(split)
-        for value, rows in list(by(found, "term").items())[: max(MOST_TOLD // found["group"].n_unique(), 2)]
+        for value, rows in groups
     ]
-    more = " The results below have the rest." * (found.height > MOST_TOLD)
+    more = " The results below have the rest." * (found.height > sum(min(rows.height, MOST_TOLD) for _, rows in groups))
     return (
-        f"For {start_of(study, name)}, the probability of being in a state at time {show(found['time'][0])} is "
-        f"{'; and '.join(groups)} (analysis {code(name)}).{more}"
+        f"In the analysis {code(name)}, for {start_of(study, name)}, the probability of being in "
+        f"{code(states[0]) if survival else 'each state'} at time {show(found['time'][0])} is "
+        f"{joined(told) if survival else '; and '.join(told)}.{more}"
     )
 
 

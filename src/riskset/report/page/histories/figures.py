@@ -16,7 +16,7 @@ from riskset.report.page.charts import (
     counts_at,
     curves,
     forest,
-    round_times,
+    round_multiples,
     series,
 )
 from riskset.report.page.histories.answer import BY_TERM, start_of
@@ -32,7 +32,7 @@ def _time(study: HistoryStudy) -> str:
     timing = study.timing
     if timing.unit and timing.origin:
         return f"{timing.unit.capitalize()} since {timing.origin.text}"
-    return f"Time, on the scale of {timing.stop.text}"
+    return f"Time ({timing.stop.text})" if len(timing.stop.text) <= 24 else "Time"
 
 
 def occupancy(result: Result, study: HistoryStudy, names: list[str]) -> Iterator[Chart]:
@@ -67,7 +67,7 @@ def occupancy(result: Result, study: HistoryStudy, names: list[str]) -> Iterator
 def _panel(study: HistoryStudy, lines: dict[str, pl.DataFrame], y: str, title: str, most: int) -> Panel:
     known = {label or "all": each for label, each in list(lines.items())[:MOST_SERIES] if each["at_risk"].count()}
     times = sorted({time for each in known.values() for time in each["time"]})
-    ticks = round_times(times, most)
+    ticks = round_multiples(times, most)
     counts = {label: counts_at(each, "at_risk", ticks) for label, each in known.items()}
     return Panel(Axis(_time(study), ticks=ticks), Axis(y, "percent"), curves(lines), title, counts=counts)
 

@@ -25,7 +25,7 @@ def contents(result: Result) -> Contents:
         answer.answer(result, study, names),
         [Points(list(assumptions(result, study, names)))],
         _cohort(result, study),
-        chain(figures.risks(result, study, names), summaries(result), figures.side_by_side(result, study, names)),
+        chain(figures.risks(result, study, names), figures.side_by_side(result, study, names), summaries(result)),
         chain(checks.charts(result, study, names), tables(result, "dependence", "bootstrap")),
         methods(result, study, names),
     )

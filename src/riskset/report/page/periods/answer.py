@@ -70,7 +70,8 @@ def answer(result: Result, study: PeriodStudy, names: list[str]) -> list[str]:
         ]
         compared = f" For {code(regimes[0])} against {code(reference)}, {joined(values)}." if values else ""
         said.append(f"These are from the analysis {code(first)}.{compared}")
-    return said
+    unstandardised = [name for name in names if not study.regimes_of(study.analyses[name])]
+    return said + [_ratios(result, study, name) for name in unstandardised[:1]]
 
 
 def _difference(row: Row, what: str) -> str:
@@ -79,8 +80,8 @@ def _difference(row: Row, what: str) -> str:
 
 def _contrast(rows: dict[tuple[str, str], dict[str, object]], what: str, group: str) -> str:
     difference, ratio = rows[f"{what}_difference", group], rows.get(("risk_ratio", group))
-    also = f", and a risk ratio of {estimate(ratio)}" if ratio and ratio["estimate"] is not None else ""
-    return f"a difference of {_difference(difference, what)}{also}. {compatible(difference)}"
+    also = f"a risk ratio of {estimate(ratio)}, and " if ratio and ratio["estimate"] is not None else ""
+    return f"{also}a difference of {_difference(difference, what)}. {compatible(difference)}"
 
 
 def _ratios(result: Result, study: PeriodStudy, name: str) -> str:

@@ -45,7 +45,8 @@ def assumptions(result: Result, study: PeriodStudy, names: list[str]) -> Iterato
 def _given(study: PeriodStudy, *nodes: Node) -> str:
     """What a model adjusts for, traced to the columns of the data."""
     columns = [name for name in study.scope.columns(*nodes) if name != study.treatment.column]
-    known = [named(columns)] * bool(columns) + ["treatment so far"] * study.reads_treatment(*nodes)
+    earlier = any(study.is_treatment(use) and (use.lag or use.history) for use in study.scope.uses(*nodes))
+    known = [named(columns)] * bool(columns) + ["earlier treatment"] * earlier
     return f"given {', and '.join(known)}" if known else "with no adjustment"
 
 

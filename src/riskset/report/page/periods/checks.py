@@ -30,7 +30,8 @@ _POOLED = " Where periods are many, neighbours are pooled."
 
 
 def charts(result: Result, study: PeriodStudy, names: list[str]) -> Iterator[Chart]:
-    time, support = Axis(study.timing.index), by(rows_of(result, "support"), "analysis")
+    times, support = result.pick("treatment", "eligible")["time"].to_list(), by(rows_of(result, "support"), "analysis")
+    time = Axis(study.timing.index, ticks=times if len(times) <= 6 else ())
     if not support or any(study.analyses[name].uses_numerators for name in names):
         yield from _weights(result, time)
     if support:

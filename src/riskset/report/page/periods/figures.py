@@ -77,7 +77,9 @@ def side_by_side(result: Result, study: PeriodStudy, names: list[str]) -> Iterat
     risk = what == "risk"
     axes = {
         what: Axis(f"{what.capitalize()} of {outcome}", "percent" if risk else "linear"),
-        f"{what}_difference": Axis(f"{what.capitalize()} difference", "percent" if risk else "linear", 0),
+        f"{what}_difference": Axis("Difference, in percentage points", "points", 0)
+        if risk
+        else Axis("Difference in means", mark=0),
     }
     if panels := [charts.forest(rows, x) for name, x in axes.items() if (rows := found.filter(quantity=name)).height]:
         caption = "Lines are 95% intervals."

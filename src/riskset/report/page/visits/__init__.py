@@ -12,6 +12,7 @@ from riskset.report.page.tables import characteristics, mean_and_sd, summaries, 
 from riskset.report.page.visits import answer, checks, figures
 from riskset.report.page.visits.methods import assumptions, methods
 from riskset.report.summaries import visits_assumptions
+from riskset.report.summaries.cells import count
 from riskset.spec.visits.study import VisitStudy
 
 
@@ -36,8 +37,20 @@ def contents(result: Result) -> Contents:
 def _cohort(result: Result, study: VisitStudy) -> Iterator[Block]:
     yield from attrition(result)
     yield from figures.attendance(result, study)
-    rows = rows_of(result, "baseline").to_dicts()
+    rows, sizes = (
+        rows_of(result, "baseline").to_dicts(),
+        dict(result.pick("cohort", "subjects")["group", "estimate"].rows()),
+    )
+    seen = (
+        result.pick("cohort", "seen").filter(time=study.timing.visits[-1])["group", "estimate"].rows() if rows else []
+    )
     cells = [
+        ("subjects", f"{arm}, last visit {kind}", count(size))
+        for arm, attended in seen
+        for kind, size in (("seen", attended), ("missed", sizes[arm] - attended))
+        if size
+    ]
+    cells += [
         (
             f"{row['variable']}, mean (SD)" if row["level"] is None else f"{row['variable']} = {row['level']}",
             f"{row['arm']}, last visit {row['last_visit']}",

@@ -28,7 +28,7 @@ def assumptions(study: VisitStudy, names: list[str]) -> Iterator[tuple[str, str]
     yield (
         "Missed visits",
         "No data can show what a missed visit would have found. Each analysis supplies that by the assumptions in its "
-        "table below, where f(a | b) is the model of a given b. Trust a conclusion as far as it survives them all.",
+        "table below, in which f(u | v) is the model of u given v. Trust a conclusion as far as it survives them all.",
     )
     yield (
         "No unmeasured confounding",
