@@ -7,6 +7,7 @@ import polars as pl
 
 from riskset.cohort.periods.columns import ENTERED, LEVEL, PERIOD, REACHED, at_risk
 from riskset.language.layout import FOLLOWED, OPENS, POSITION, previous, so_far_in
+from riskset.language.syntax import Node
 from riskset.spec.periods.study import PeriodStudy
 
 SKIPS = "<skips>"
@@ -27,6 +28,11 @@ def is_indicator(column: str) -> pl.Expr:
 
 def is_invalid(column: str) -> pl.Expr:
     return pl.col(column).is_not_null() & ~is_indicator(column)
+
+
+def reads_history(study: PeriodStudy, *nodes: Node) -> bool:
+    """Whether a gap can spoil their values."""
+    return any(use.history for use in study.scope.uses(*nodes))
 
 
 def with_damage(frame: pl.DataFrame, study: PeriodStudy, look_back: int) -> pl.DataFrame:

@@ -58,10 +58,8 @@ def audit_curves(cohort: Cohort) -> tuple[Audit, dict[str, list[Flows]]]:
     """Also gives the risk sets of each Aalen-Johansen analysis, which its fit needs again."""
     study, audit, flows = cohort.study, ran(curves.CURVE_RULES, []), {}
     if not cohort.counts["spells"].any():
-        from riskset.audit.rules.support import EMPTY_COHORT
-
-        empty = EMPTY_COHORT.finding(study, NOBODY.message, study.locate("timing"), NOBODY.remedy)
-        return not_run(curves.CURVE_RULES, NOBODY.message) + ran([EMPTY_COHORT], [empty]), {}
+        empty = subjects.EMPTY_COHORT.finding(study, NOBODY.message, study.locate("timing"), NOBODY.remedy)
+        return not_run(curves.CURVE_RULES, NOBODY.message) + ran([subjects.EMPTY_COHORT], [empty]), {}
     for name, analysis in study.analyses.items():
         if isinstance(analysis, AalenJohansen):
             flows[name] = curves_of(cohort, analysis.from_time, analysis.times, analysis.by)
@@ -77,17 +75,16 @@ def audit_curves(cohort: Cohort) -> tuple[Audit, dict[str, list[Flows]]]:
 def _criteria_checks(study: HistoryStudy) -> Iterator[Check]:
     if not study.eligibility.entry:
         return
-    # Imported late, since it brings in the whole person-period design.
-    from riskset.audit.rules.decisions import NO_LOOK_BACK
-
     short = []
     for number, (name, criterion) in enumerate(study.eligibility.entry.items()):
         if lag := max((use.lag for use in study.scope.uses(criterion) if not use.tested), default=0):
             judged = (pl.col(FOLLOWED) == 0) & (pl.col(VERDICT) >= number).fill_null(True)
             short.append(judged & (pl.col(POSITION) < lag))
             message = f"the entry criterion `{name}` looks back further than the subject's first spell"
-            yield Check(NO_LOOK_BACK, short[-1], message, criterion.location)
-    yield from subjects.entry_checks(study, unless=pl.any_horizontal(False, *short) & NO_LOOK_BACK.stops(study))
+            yield Check(subjects.NO_LOOK_BACK, short[-1], message, criterion.location)
+    yield from subjects.entry_checks(
+        study, unless=pl.any_horizontal(False, *short) & subjects.NO_LOOK_BACK.stops(study)
+    )
 
 
 def _covariate_checks(study: HistoryStudy) -> Iterator[Check]:

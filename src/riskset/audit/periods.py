@@ -10,6 +10,7 @@ from riskset.audit.checks import Check
 from riskset.audit.damage import MAY_HAVE_ENDED, with_damage
 from riskset.audit.findings import Audit, Rule, not_run
 from riskset.audit.rules import (
+    covariates,
     decisions,
     diagnostics,
     endings,
@@ -76,7 +77,7 @@ def row_checks(study: PeriodStudy, grid: Grid) -> tuple[list[Check], Audit]:
     if not all(is_timely(study, reading) for reading in study.eligibility_readings()):
         skipped += not_run([*decisions.DECISION_RULES, subjects.MISSING_COVARIATE], "eligibility is mistimed")
     else:
-        checks += [*decisions.eligibility_checks(study), *decisions.covariate_checks(study, grid.size)]
+        checks += [*decisions.eligibility_checks(study), *covariates.covariate_checks(study, grid.size)]
         if not all(is_timely(study, reading) for reading in study.readings()):
             skipped += not_run([subjects.MISSING_COVARIATE], "a model or a regime is mistimed")
     followed = ~pl.col(MAY_HAVE_ENDED)
@@ -96,8 +97,8 @@ def hidden_by(audit: Audit) -> Audit:
 
 def with_evidence(values: Evaluator, study: PeriodStudy, needed: Iterable[Node]) -> pl.DataFrame:
     """The table with the further columns that the checks read."""
-    criteria = study.eligibility.entry.values() if decisions.NO_LOOK_BACK.stops(study) else ()
-    frame = with_damage(values.frame, study, decisions.look_back(study, *criteria))
+    criteria = study.eligibility.entry.values() if subjects.NO_LOOK_BACK.stops(study) else ()
+    frame = with_damage(values.frame, study, subjects.look_back(study, *criteria))
     nowhere = frame[LIVE].is_null()
     lacks = {node: nowhere if subjects.is_complete(values(node)) else subjects.lacks(values(node)) for node in needed}
     frame = frame.hstack([rows.alias(subjects.lacking(node)) for node, rows in lacks.items()])

@@ -4,14 +4,16 @@ from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
 from pkgutil import iter_modules
+from typing import TYPE_CHECKING, cast
 
 from riskset.audit import rules
 from riskset.audit.findings import Rule
-from riskset.audit.rules.msm import lowering_problems
 from riskset.errors import Problem, suggest
 from riskset.language.text import locate
-from riskset.spec.periods.study import PeriodStudy
 from riskset.spec.study import Study
+
+if TYPE_CHECKING:
+    from riskset.spec.periods.study import PeriodStudy
 
 
 @cache
@@ -22,8 +24,10 @@ def all_rules() -> dict[str, Rule]:
 
 
 def severity_problems(study: Study) -> Iterator[Problem]:
-    if isinstance(study, PeriodStudy):
-        yield from lowering_problems(study)
+    if study.design == "person_periods" and study.audit.severity:
+        from riskset.audit.rules.msm import lowering_problems
+
+        yield from lowering_problems(cast("PeriodStudy", study))
     for name, severity in study.audit.severity.items():
         if name not in all_rules():
             yield Problem(f"there is no rule `{name}`", suggest(name, all_rules()), locate(name))

@@ -20,6 +20,14 @@ VERDICT = "<verdict>"
 UNDECIDED = "<undecided>"
 """That criterion is neither true nor false."""
 
+# The steps of the attrition table that every design has.
+FILE = "in the data"
+UNSELECTED = "left out by `data.where`"
+
+
+def failing(criterion: str) -> str:
+    return f"excluded by `{criterion}`"
+
 
 def keep(frame: pl.DataFrame, mask: pl.Expr | pl.Series) -> pl.DataFrame:
     """`filter`, without a copy in the usual case that nothing goes."""

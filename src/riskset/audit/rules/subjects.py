@@ -82,6 +82,45 @@ MISSING_COVARIATE = Rule(
     failing="treatment: {model: cd4}\n\nid,month,cd4\n7,0,410\n7,1,",
     mended="treatment: {model: locf(cd4)}\n\nid,month,cd4\n7,0,410\n7,1,",
 )
+NO_LOOK_BACK = Rule(
+    "no-look-back",
+    "error",
+    detects="An entry criterion uses lag() where the subject has no such earlier row, so only `fill` would decide.",
+    bias="Someone with no history passes a washout, and prevalent users enter as new ones.",
+    remedy="add an earlier criterion such as `not is_missing(lag(x))`, or supply the history rows",
+    failing="""
+        timing: {start: 0}
+        eligibility:
+          entry:
+            new_user: lag(haart, fill=0) == 0
+
+        id,month,haart
+        7,-1,0
+        7,0,1
+        8,0,1
+    """,
+    mended="""
+        timing: {start: 0}
+        eligibility:
+          entry:
+            seen_before: not is_missing(lag(haart))
+            new_user: lag(haart) == 0
+
+        id,month,haart
+        7,-1,0
+        7,0,1
+        8,0,1
+    """,
+)
+EMPTY_COHORT = Rule(
+    "empty-cohort",
+    "warning",
+    detects="Nobody enters the cohort.",
+    bias="The other rules have no rows to judge, so their silence means nothing.",
+    remedy="check the entry criteria against the attrition table, and `timing.start`",
+    failing="eligibility: {entry: {adult: age >= 180}}",
+    mended="eligibility: {entry: {adult: age >= 18}}",
+)
 
 
 def key_checks(study: Study, *times: str) -> Iterator[Check]:
@@ -110,6 +149,11 @@ def subject_checks(study: Study, baseline: Sequence[str], rows: pl.Expr) -> Iter
         )
         unknown = first & rows & pl.col(SELECTED).is_null() & at_first_row(pl.col(SELECTED)).is_null()
         yield Check(UNKNOWN_ELIGIBILITY, unknown, "`data.where` is unknown", place)
+
+
+def look_back(study: Study, *criteria: Node) -> int:
+    """How many earlier rows some entry criteria read."""
+    return max((use.lag for use in study.scope.uses(*criteria) if not use.tested), default=0)
 
 
 def entry_checks(study: Study, unless: pl.Expr) -> Iterator[Check]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from riskset.audit.findings import Audit, Finding, Rule, not_run, ran
+from riskset.audit.rules.subjects import EMPTY_COHORT
 from riskset.cohort.periods.cohort import Counts
 from riskset.cohort.periods.factors import FactorCounts
 from riskset.cohort.periods.grid import Grid
@@ -74,15 +75,6 @@ SUDDEN_DROP = Rule(
     remedy="nothing, if the protocol explains it; otherwise check how that period was extracted",
     failing="# The export holds two clinics in three only up to month 3.\ntiming: {end: 5}",
     mended="timing: {end: 3}",
-)
-EMPTY_COHORT = Rule(
-    "empty-cohort",
-    "warning",
-    detects="Nobody enters the cohort.",
-    bias="The other rules have no rows to judge, so their silence means nothing.",
-    remedy="check the entry criteria against the attrition table, and `timing.start`",
-    failing="eligibility: {entry: {adult: age >= 180}}",
-    mended="eligibility: {entry: {adult: age >= 18}}",
 )
 
 SUPPORT_RULES = [SPARSE_DECISIONS, REGIME_UNSUPPORTED, REGIME_EXTRAPOLATED, SUDDEN_DROP, EMPTY_COHORT]

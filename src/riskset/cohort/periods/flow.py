@@ -5,7 +5,10 @@ import polars as pl
 
 from riskset.cohort.periods.columns import ENDED, ENTERED, OPEN, PERIOD, REPEAT, at_risk, followers
 from riskset.cohort.periods.grid import beyond_end
+from riskset.cohort.subjects import FILE as FILE
+from riskset.cohort.subjects import UNSELECTED as UNSELECTED
 from riskset.cohort.subjects import VERDICT
+from riskset.cohort.subjects import failing as failing
 from riskset.language.evaluate import Evaluator
 from riskset.language.layout import DECIDES, SUBJECT, flags_in
 from riskset.language.syntax import column
@@ -16,17 +19,11 @@ from riskset.spec.periods.study import PeriodStudy
 Flow = dict[str, Array]
 """Subjects, rows and events, by step. Each step is named for what it takes out, and holds what is left."""
 
-FILE = "in the data"
-UNSELECTED = "left out by `data.where`"
 KEYLESS = "with an empty, off-grid or repeated key"
 AFTER_END = "after `end`"
 BEFORE_START = "followed only before `start`"
 HISTORY = "history rows, before `start`"
 AFTER_FOLLOW_UP = "rows after follow-up ended"
-
-
-def failing(criterion: str) -> str:
-    return f"excluded by `{criterion}`"
 
 
 def sizes(frame: pl.DataFrame, study: PeriodStudy, masks: dict[str, pl.Expr]) -> Flow:

@@ -5,7 +5,7 @@ import polars as pl
 
 from riskset.cohort.histories.cohort import Cohort, Counts
 from riskset.cohort.histories.columns import AT_RISK, BEGIN, SOURCE
-from riskset.cohort.periods.flow import FILE, UNSELECTED, failing
+from riskset.cohort.subjects import FILE, UNSELECTED, failing
 from riskset.language.evaluate import Evaluator
 from riskset.language.layout import FOLLOWED
 from riskset.language.syntax import column

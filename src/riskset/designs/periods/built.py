@@ -9,6 +9,7 @@ import numpy as np
 from riskset.cohort.periods import flow
 from riskset.cohort.periods.cohort import Cohort
 from riskset.cohort.sample import Sample
+from riskset.cohort.subjects import UNSELECTED, failing
 from riskset.designs.periods.baseline import baseline_table
 from riskset.designs.periods.denominators import removed
 from riskset.designs.periods.fit import fit_cohort
@@ -41,7 +42,7 @@ class BuiltPeriods:
             rows += [count("cohort", quantity, counts["ended", column].sum())] if column else []
         rows += [count("cohort", "censored", counts["ended", name].sum(), term=name) for name in study.censoring]
         lost = {name: size[0] for name, size in removed(self.steps).items()}
-        rows += [count("cohort", "excluded", lost[flow.failing(name)], term=name) for name in study.eligibility.entry]
+        rows += [count("cohort", "excluded", lost[failing(name)], term=name) for name in study.eligibility.entry]
         rows.append(count("treatment", "eligible", counts["decisions", ""], time=times))
         for level in study.treatment.levels:
             assigned = counts["assigned", level]
@@ -49,7 +50,7 @@ class BuiltPeriods:
             rows.append(count("treatment", "assigned", assigned, group=level, time=times))
             rows.append(count("treatment", "fraction", fraction, group=level, time=times))
         reasons = {
-            flow.UNSELECTED: "`data.where` leaves out {:,} subjects",
+            UNSELECTED: "`data.where` leaves out {:,} subjects",
             flow.AFTER_END: "{:,} subjects have no row until after `end`, and are left out",
             flow.BEFORE_START: "{:,} subjects are followed only before `start`, and are left out",
         }

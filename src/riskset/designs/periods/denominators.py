@@ -10,6 +10,7 @@ from riskset.cohort.periods import flow
 from riskset.cohort.periods.cohort import Counts
 from riskset.cohort.periods.factors import FactorCounts
 from riskset.cohort.periods.grid import Grid
+from riskset.cohort.subjects import FILE, failing
 from riskset.language.values import show
 from riskset.numerics.arrays import Array
 from riskset.results import Table
@@ -60,7 +61,7 @@ def _by_factor(study: PeriodStudy, factors: FactorCounts) -> Table:
 
 def _reconciliation(study: PeriodStudy, steps: flow.Flow, models: flow.Flow) -> Table:
     losses = {name: -lost for name, lost in removed(steps).items() if lost.any()}
-    lines = {flow.FILE: steps[flow.FILE], **losses, "in the cohort": steps[flow.AFTER_FOLLOW_UP], **models}
+    lines = {FILE: steps[FILE], **losses, "in the cohort": steps[flow.AFTER_FOLLOW_UP], **models}
     sizes = np.array(list(lines.values()))
     frame = pl.DataFrame({"step": list(lines), "subjects": sizes[:, 0], "rows": sizes[:, 1], "events": sizes[:, 2]})
     note = "Below the cohort are the rows that its models are fitted on."
@@ -71,8 +72,8 @@ def _reconciliation(study: PeriodStudy, steps: flow.Flow, models: flow.Flow) -> 
 
 def _attrition(study: PeriodStudy, counts: Counts, steps: flow.Flow) -> Table:
     """`subjects` is how many leave at a step, and `remaining` how many go on."""
-    criteria, entered = list(map(flow.failing, study.eligibility.entry)), int(steps[flow.AFTER_FOLLOW_UP][0])
-    rows = [("entry", flow.FILE, 0, int(steps[flow.FILE][0]))]
+    criteria, entered = list(map(failing, study.eligibility.entry)), int(steps[flow.AFTER_FOLLOW_UP][0])
+    rows = [("entry", FILE, 0, int(steps[FILE][0]))]
     rows += [
         ("entry", name, int(lost[0]), int(steps[name][0]))
         for name, lost in removed(steps).items()

@@ -11,14 +11,14 @@ from riskset.audit.checks import Check, audit_of, offending
 from riskset.audit.findings import Audit, ran
 from riskset.audit.periods import DATA_RULES, audit_study, hidden_by, row_checks, stated_grid, with_evidence
 from riskset.audit.rules import msm, support
-from riskset.audit.rules.decisions import needed_nodes
+from riskset.audit.rules.covariates import needed_nodes
 from riskset.audit.rules.follow_up import period_key_checks
 from riskset.cohort.periods import factors, flow
 from riskset.cohort.periods.cohort import Cohort, count_periods
 from riskset.cohort.periods.grid import Grid, find_grid, place_on
 from riskset.cohort.periods.risk_sets import cluster_calls, risk_sets, usable_rows
 from riskset.cohort.sample import sample_of
-from riskset.cohort.subjects import arrange, select_subjects
+from riskset.cohort.subjects import FILE, UNSELECTED, arrange, select_subjects
 from riskset.data.parts import Parts
 from riskset.designs.periods.built import BuiltPeriods
 from riskset.designs.periods.denominators import count_tables
@@ -54,7 +54,7 @@ class PeriodDesign:
         )
         rows, found = parts.derive_and_total(plan.examine)
         factors.require_few_levels(found["factors"], plan.candidates)
-        counts, steps = found["counts"], (whole or {flow.FILE: found["steps"][flow.UNSELECTED]}) | found["steps"]
+        counts, steps = found["counts"], (whole or {FILE: found["steps"][UNSELECTED]}) | found["steps"]
         audit = (
             audit_study(study, grid)
             + ran(DATA_RULES, [])
@@ -116,5 +116,5 @@ def _arranged(frame: pl.DataFrame, study: PeriodStudy) -> pl.DataFrame:
 
 def _selected(study: PeriodStudy, frame: pl.DataFrame) -> tuple[pl.DataFrame, tuple[flow.Flow, list[int]]]:
     frame = _arranged(frame, study)
-    whole = flow.sizes(frame, study, {flow.FILE: pl.lit(True)})
+    whole = flow.sizes(frame, study, {FILE: pl.lit(True)})
     return select_subjects(frame, study)[0], (whole, [frame.height])
