@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from riskset.cohort.periods.flow import FILE, UNSELECTED, failing
 from riskset.cohort.sample import Units
+from riskset.cohort.subjects import FILE, UNSELECTED, failing
 from riskset.cohort.visits.cohort import MAX_LEVELS, Cohort
 from riskset.cohort.visits.schedule import ARM, IN_STUDY, LEFT, SEEN, VISIT, by_visit, plain_levels
 from riskset.estimators.output import Output
