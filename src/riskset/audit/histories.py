@@ -27,6 +27,7 @@ ROW_RULES = [
     subjects.INVALID_WEIGHT,
     subjects.UNKNOWN_ELIGIBILITY,
     subjects.MISSING_COVARIATE,
+    subjects.NO_LOOK_BACK,
     *(value for value in vars(spells).values() if isinstance(value, Rule)),
 ]
 
@@ -42,7 +43,7 @@ def row_checks(study: HistoryStudy, unknown: set[str]) -> tuple[list[Check], Aud
     baseline = [name for name in study.scope.columns(*declared) if study.is_baseline(name)]
     checks = [*subjects.subject_checks(study, baseline, ELIGIBLE), *spells.spell_checks(study, unknown)]
     if not all(is_timely(study, reading) for reading in study.readings()):
-        rules = [subjects.UNKNOWN_ELIGIBILITY, subjects.MISSING_COVARIATE]
+        rules = [subjects.UNKNOWN_ELIGIBILITY, subjects.MISSING_COVARIATE, subjects.NO_LOOK_BACK]
         return checks, not_run(rules, "a criterion or a model is mistimed")
     return [*checks, *_criteria_checks(study), *_covariate_checks(study)], Audit()
 
@@ -73,11 +74,9 @@ def audit_curves(cohort: Cohort) -> tuple[Audit, dict[str, list[Flows]]]:
 
 
 def _criteria_checks(study: HistoryStudy) -> Iterator[Check]:
-    if not study.eligibility.entry:
-        return
     short = []
     for number, (name, criterion) in enumerate(study.eligibility.entry.items()):
-        if lag := max((use.lag for use in study.scope.uses(criterion) if not use.tested), default=0):
+        if lag := subjects.look_back(study, criterion):
             judged = (pl.col(FOLLOWED) == 0) & (pl.col(VERDICT) >= number).fill_null(True)
             short.append(judged & (pl.col(POSITION) < lag))
             message = f"the entry criterion `{name}` looks back further than the subject's first spell"
