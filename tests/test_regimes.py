@@ -8,7 +8,7 @@ import pytest
 from simulate import cohort, cohort_risk, expit
 
 import riskset
-from cohorts import ANALYSES, study
+from cohorts import ANALYSES, assert_same, study
 from riskset.cohort.periods.regimes import on_path
 from riskset.data.parts import Threads
 from riskset.data.source import read_parts
@@ -59,6 +59,8 @@ ORDERS = [["severity", "treated", *ends] for ends in permutations(ENDS)] + [
     ["died", "other", "dropout", "severity", "treated"],
     ["dropout", "died", "severity", "treated", "other"],
     ["other", "severity", "dropout", "treated", "died"],
+    ["severity", "dropout", "died", "other", "treated"],
+    ["severity", "died", "dropout", "other", "treated"],
 ]
 
 
@@ -83,9 +85,14 @@ def test_all_estimators_agree_under_saturated_models(tmp_path, order):
         treatment={"model": history(order.index("treated")), "numerator": None, "pooled": False},
         censoring={"dropout": {"model": history(order.index("dropout")), "pooled": False}},
         outcome={"event": "died", "competing": "other"},
-        regimes={"never": 0, "late": [0, 1], "if_severe": "severity"},
+        regimes={
+            "never": 0,
+            "late": [0, 1],
+            "if_severe": "severity",
+            "intended": {"treat": 1, "free_when": "month > 0"},
+        },
     )
-    result = riskset.fit(spec, coin_flips(12_000, order, 1), report=False)
+    result = riskset.fit(spec, coin_flips(16_000, order, 1), report=False)
     quantities = "risk", "competing_risk", "restricted_mean", "hazard", "risk_difference"
     found = {name: result.pick(name, *quantities).sort("quantity", "group", "time") for name in analyses}
     for name in analyses:
@@ -190,5 +197,94 @@ def test_no_risk_is_given_beyond_follow_up(tmp_path):
     spec = study(tmp_path, {"msm": ANALYSES["msm"] | {"times": [4]}}, timing={"end": 4})
     with pytest.raises(riskset.FitError, match="nobody is at risk after `month` 2"):
         riskset.fit(spec, table)
-    with pytest.raises(riskset.FitError, match="nobody is followed"):
+    with pytest.raises(riskset.FitError, match="nobody is followed long enough"):
         riskset.fit(study(tmp_path, ["g_formula"], timing={"end": 4}), table)
+
+
+def test_a_regime_without_events_has_risk_zero_and_no_ratio(tmp_path):
+    table = cohort(400, 1, months=1).with_columns(died=pl.col("died") * pl.col("treated"))
+    analyses = ANALYSES | {"msm": ANALYSES["msm"] | {"hazard": "treated"}}
+    result = riskset.fit(study(tmp_path, analyses), table, report=False)
+    for name in analyses:
+        found = row(result, name, "risk", group="never", time=0)
+        assert [found[key] for key in ("estimate", "std_error", "lower")] == [
+            0,
+            0 if name != "g_formula" else None,
+            None,
+        ]
+        assert row(result, name, "risk_ratio", group="always vs never", time=0)["estimate"] is None
+
+
+def test_a_hazard_that_separation_leaves_open_is_refused(tmp_path):
+    table = cohort(400, 1, months=1).with_columns(dropout=0, treated=pl.col("treated") * (1 - pl.col("old")))
+    table = table.with_columns(died=pl.when(old=1).then(1).otherwise((pl.col("id") % 3 == 0) * (1 - pl.col("treated"))))
+    with pytest.raises(riskset.FitError, match="cannot predict the regime `always`"):
+        riskset.fit(study(tmp_path, {"msm": ANALYSES["msm"] | {"hazard": "treated + old"}}), table)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_separation_in_a_small_cohort_is_no_failure(tmp_path, seed):
+    analyses = {"tmle": ANALYSES["tmle"] | {"formula": "treated + severity + old + before"}}
+    result = riskset.fit(study(tmp_path, analyses, regimes={"never": 0}), cohort(40, seed, months=3), report=False)
+    assert 0 <= row(result, "tmle", "risk", group="never", time=2)["estimate"] < 0.6
+
+
+def test_an_unknown_competing_risk_leaves_the_risk(tmp_path):
+    ends = ["died", "dropout", "transplanted"]
+    table = cohort(600, 1, months=2, competing=True, order=ends)
+    last = (pl.col("month") == 1) & (pl.col("died") == 0)
+    table = table.with_columns(
+        dropout=pl.when(last).then(1).otherwise("dropout"), transplanted=pl.when(~last).then("transplanted")
+    )
+    changes = {"timing": {"order": ["severity", "treated", *ends]}, "outcome": {"event": "died", "competing": ends[2]}}
+    result = riskset.fit(study(tmp_path, ["ipw", "tmle", "g_formula"], **changes), table, report=False)
+    for name in ("ipw", "tmle", "g_formula"):
+        assert row(result, name, "risk", group="never", time=1)["estimate"] > 0
+        assert row(result, name, "competing_risk", group="never", time=1)["estimate"] is None
+
+
+def test_an_event_before_treatment_answers_to_the_last_decision(tmp_path):
+    order, formulas = (
+        ["severity", "died", "dropout", "treated"],
+        {"a": "before + severity", "b": "treated + before + severity"},
+    )
+    analyses = {name: ANALYSES["g_formula"] | {"formula": formula} for name, formula in formulas.items()}
+    spec = study(tmp_path, analyses, timing={"baseline": [], "order": order}, treatment={"model": "severity"})
+    result = riskset.fit(spec, coin_flips(2000, order, 1), report=False)
+    np.testing.assert_allclose(*(result.pick(name, "risk")["estimate"] for name in analyses))
+    assert any("regressions of `a` add `treated`" in note for note in result.notes)
+
+
+def test_truncating_at_the_extremes_changes_nothing(tmp_path):
+    order = ["severity", "other", "treated", "died", "dropout"]
+    changes = {
+        "timing": {"baseline": [], "order": order},
+        "treatment": {"model": "severity", "numerator": "1"},
+        "outcome": {"event": "died", "competing": "other"},
+    }
+    analyses = {name: ANALYSES[name] for name in ("ipw", "tmle")}
+    analyses["ipw"] = analyses["ipw"] | {"variance": "robust"}
+    plain, capped = (
+        riskset.fit(study(tmp_path, analyses, **changes, weights=weights), coin_flips(1500, order, 1), report=False)
+        for weights in (None, {"truncate": [0, 1]})
+    )
+    for name in analyses:
+        assert_same(*(each.pick(name, "risk", "competing_risk") for each in (plain, capped)))
+
+
+@pytest.mark.parametrize(
+    ("analysis", "changes", "message"),
+    [
+        (
+            {"method": "cox", "hazard": "treated"},
+            {"eligibility": {"decision": "severity > 0", "otherwise": 0}},
+            "clone",
+        ),
+        (ANALYSES["msm"] | {"hazard": "old + month"}, {}, "no treatment term"),
+        (ANALYSES["cloned"] | {"hazard": "I(regime == 'alwys')"}, {}, "did you mean `always`"),
+        (ANALYSES["tmle"], {"regimes": {"soon": {"start_when": "severity > 0", "grace": 1}}}, "grace period"),
+    ],
+)
+def test_a_question_that_the_method_cannot_answer_is_refused(tmp_path, analysis, changes, message):
+    with pytest.raises(riskset.InputError, match=message):
+        study(tmp_path, {"a": analysis}, **changes)

@@ -131,6 +131,11 @@ class Fit:
         """The projection on the directions in which the likelihood has no maximum."""
         return self._inverted[1]
 
+    @property
+    def drift(self) -> Array:
+        """For each member, a change of theta with a share of every flat direction."""
+        return np.broadcast_to(_mixture(self.flat), self.theta.shape)
+
     @cached_property
     def to_coefficients(self) -> Array:
         return np.kron(np.eye(self.regression.predictors), self.regression.basis.to_coefficients)
@@ -263,8 +268,8 @@ class Problem:
         if self.sample.original or not len(flat := members[found.flat.any(axis=(1, 2))]):
             return fit
         # At theta = 0 nothing is separated, so what is still flat has no rows.
-        vanished, mixture = np.zeros(start.shape), np.cos(np.arange(start.shape[1]) ** 2)
-        vanished[flat] = newton.invert(self._means(vanished[flat], flat)[2])[1] @ mixture
+        vanished = np.zeros(start.shape)
+        vanished[flat] = _mixture(newton.invert(self._means(vanished[flat], flat)[2])[1])
         return replace(fit, vanished=vanished)
 
     def _thinned(self) -> "Problem":
@@ -288,6 +293,11 @@ class Problem:
     def _total(self, theta: Array, members: Array, exact: bool) -> tuple[Array, Array, Array]:
         sums = partial(_sums, self.regression, theta, members, exact, self.sample.uniform)
         return self.matrices.total(sums, self.responses, self.sample.units)
+
+
+def _mixture(projections: Array) -> Array:
+    """A vector in each projection's range that nothing but chance makes orthogonal to another one there."""
+    return np.asarray(projections @ np.cos(np.arange(projections.shape[-1]) ** 2))
 
 
 def _weighted_sum(of_y: bool, response: Response, units: Units) -> Array:

@@ -18,7 +18,7 @@ Gradient = Callable[[Array, Array], Array]
 FLAT = 1e-10
 """Curvature below which a direction is flat: the maximum along it is at infinity, or anywhere."""
 TOLERANCE = 1e-7
-_LONGEST_STEP = 8.0
+_LONGEST_STEP, _STALLS = 8.0, 5
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ def maximise(objective: Objective, start: Array, tolerance: float = TOLERANCE, p
     size, p = start.shape
     x, step = start.astype(float), np.zeros((size, p))
     value, information = np.full(size, -np.inf), np.zeros((size, p, p))
-    converged, active = np.zeros(size, bool), np.arange(size)
+    converged, active, stalls = np.zeros(size, bool), np.arange(size), np.zeros(size, int)
     for _ in range(passes):
         if not len(active):
             break
@@ -43,9 +43,13 @@ def maximise(objective: Objective, start: Array, tolerance: float = TOLERANCE, p
         better = finite & (new >= value[active] - 1e-12 * (1 + np.abs(np.where(finite, new, 0))))
         moved, halved = active[better], active[~better]
         x[moved] += step[moved]
+        # Towards a maximum at infinity the steps need not shrink, but the gains and the gradient do.
+        idle = (new[better] - value[moved] < FLAT) & (np.abs(gradient[better]).max(axis=1, initial=0) < 100 * FLAT)
+        stalls[moved] = (stalls[moved] + 1) * idle
         value[moved], information[moved] = new[better], curvature[better]
-        step[moved] = _newton_step(gradient[better], curvature[better])
+        step[moved] = _newton_step(gradient[better], curvature[better], x[moved])
         step[halved] /= 2
+        step[stalls >= _STALLS] = 0
         length = np.linalg.norm(step, axis=1)
         converged[moved] = length[moved] < tolerance
         active = active[~converged[active] & (length[active] > 1e-14)]
@@ -80,17 +84,18 @@ def approach(
 def invert(information: Array) -> tuple[Array, Array]:
     """The inverse over the directions that are not flat, and the projection on those that are."""
     curvature, directions = np.linalg.eigh(information)
-    flat = (curvature < 10 * FLAT)[..., None, :]
+    flat = (curvature < 50 * FLAT)[..., None, :]
     scaled = np.where(flat, 0, ratio(directions, curvature[..., None, :]))
     return scaled @ directions.mT, (directions * flat) @ directions.mT
 
 
-def _newton_step(gradient: Array, information: Array) -> Array:
+def _newton_step(gradient: Array, information: Array, x: Array) -> Array:
     curvature, directions = np.linalg.eigh(information)
     slope = (gradient[:, None] @ directions)[:, 0]
     # Where the function is not concave, the absolute curvature still gives a step uphill.
     moves = slope / np.maximum(np.abs(curvature), FLAT)
     moves[(np.abs(curvature) < FLAT) & (np.abs(slope) < 10 * FLAT)] = 0
     step: Array = (directions @ moves[:, :, None])[:, :, 0]
-    step *= _LONGEST_STEP / np.maximum(np.linalg.norm(step, axis=1, keepdims=True), _LONGEST_STEP)
+    longest = np.maximum(np.linalg.norm(x, axis=1, keepdims=True) / 2, _LONGEST_STEP)
+    step *= longest / np.maximum(np.linalg.norm(step, axis=1, keepdims=True), longest)
     return step

@@ -18,6 +18,8 @@ from riskset.results import Scale, Table, estimates, stacked
 from riskset.spec.periods.study import PeriodStudy
 
 _DRAWN = 200
+_LIMIT = 1e-7
+"""A fit that tends to a risk of 0 or 1 stops nearer than this, and a ratio of such risks would be noise."""
 _SCALES: dict[str, Scale] = {
     "risk": "probability",
     "hazard": "probability",
@@ -75,6 +77,12 @@ class Curves:
     """Those among them to report."""
     values: Array
 
+    def __post_init__(self) -> None:
+        if self.study.outcome.event:
+            object.__setattr__(
+                self, "values", np.where(np.abs(self.values - 0.5) > 0.5 - _LIMIT, self.values.round(), self.values)
+            )
+
     def quantities(self) -> dict[str, Array]:
         """Each (resamples, regimes or contrasts, shown periods)."""
         found, gain, free = self._linear(self.values, 1)
@@ -103,6 +111,12 @@ class Curves:
                 np.tile(self.grid.times[self.shown], len(groups))[known],
             )
             numbers, scale = values.reshape(len(values), count)[:, known], _SCALES.get(quantity, "linear")
+            if self.study.outcome.event and not quantity.endswith("_ratio"):
+                noise = _LIMIT / 100
+                numbers, errors = (
+                    numbers * (np.abs(numbers) > noise),
+                    None if errors is None else errors * (errors > noise),
+                )
             rows.append(estimates(name, quantity, numbers, errors, group=labels.tolist(), time=times, scale=scale))
             start += count
         return rows

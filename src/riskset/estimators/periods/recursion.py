@@ -43,11 +43,11 @@ class Recursive:
     fates: Parts[Fates]
     paths: Sequence[Parts[pl.DataFrame]]
     """The formula's inputs under each regime."""
-    stages: Sequence[Stage]
-    losses: set[int]
+    stages: dict[Stage, list[int]]
+    """Last to first, each with the numbers of the regimes that have it."""
     span: tuple[float, float]
     """The outcome's least value and its range."""
-    _kept: dict[Stage, list[StageModel]] = field(default_factory=dict)
+    _kept: dict[Stage, dict[int, StageModel]] = field(default_factory=dict)
     """What the resamples use again."""
 
     @classmethod
@@ -56,24 +56,30 @@ class Recursive:
         assert isinstance(analysis, Recursion)
         timeline, periods = Timeline(study, analysis, cohort.grid.size - 1), asked_periods(study, name, cohort.grid)
 
-        def path(regime: str, frame: pl.DataFrame) -> pl.DataFrame:
-            changed = Evaluator(on_path(frame, study, regime), study.scope).table(
-                filter(study.reads_treatment, analysis.formula.inputs)
-            )
-            return frame.select(POSITION, *(node.key for node in analysis.formula.inputs)).with_columns(changed)
+        inputs, regimes = study.recursion_formula(analysis).inputs, study.regimes_of(analysis)
 
-        def ends(fates: Fates) -> tuple[set[int], list[float]]:
-            values = fates.value[fates.endpoint != LOST]
-            return set(np.unique(fates.end[fates.endpoint == LOST]).tolist()), [values.min(), values.max()] if len(
-                values
-            ) else []
+        def path(regime: str, frame: pl.DataFrame) -> pl.DataFrame:
+            changed = Evaluator(on_path(frame, study, regime), study.scope).table(filter(study.reads_treatment, inputs))
+            return frame.select(POSITION, *(node.key for node in inputs)).with_columns(changed)
 
         fates = cohort.rows.derive(timeline.fates)
-        losses, values = fates.total(ends)
+        losses, values = fates.total(_ends)
         span = (min(values), max(values) - min(values) or 1.0) if study.outcome.value and values else (0.0, 1.0)
-        stages = timeline.stages(int(timeline.moment(periods[-1], study.endpoints[-1])), losses)
-        paths = [cohort.rows.derive(partial(path, regime)) for regime in study.regimes_of(analysis)]
-        return cls(cohort, name, timeline, periods, fates, paths, stages, losses, span)
+        stages: dict[Stage, list[int]] = {}
+        for at, regime in enumerate(regimes):
+            for stage in timeline.stages(int(timeline.moment(periods[-1], study.endpoints[-1])), losses, regime):
+                stages.setdefault(stage, []).append(at)
+        stages = dict(sorted(stages.items(), key=lambda item: -item[0].opens))
+        return cls(
+            cohort,
+            name,
+            timeline,
+            periods,
+            fates,
+            [cohort.rows.derive(partial(path, each)) for each in regimes],
+            stages,
+            span,
+        )
 
     @property
     def regimes(self) -> list[str]:
@@ -96,49 +102,59 @@ class Recursive:
         study, analysis, size = self.cohort.study, self.timeline.analysis, sample.size
         remarks: Remarks[int] = Remarks(study, f"the regression of `{self.name}`", analysis.formula, self._where)
         states = [self.fates.derive(lambda fates: np.zeros((0, size, len(fates.end))))] * len(self.regimes)
+        essential = np.tile(np.array(study.endpoints) == study.outcome_column, len(self.periods))
         with progress.step("Regressions, last to first", len(self.stages)) as advance:
-            for stage in reversed(self.stages):
+            for stage, regimes in self.stages.items():
                 respond = partial(_respond, stage, self.horizons, len(study.endpoints), self.span)
-                states = [state.derive(respond, self.fates) for state in states]
+                for regime in regimes:
+                    states[regime] = states[regime].derive(respond, self.fates)
                 models = self._kept.get(stage) or self._models(stage)
-                for regime, model in enumerate(models):
-                    steps, varies = model.step(states[regime], sample)
+                for regime, model in models.items():
+                    steps, varies = model.step(states[regime], sample, essential)
                     steps = target(stage, regime, steps, varies) if target else steps
                     states[regime] = steps.derive(
                         lambda step: np.broadcast_to(expit(step.prediction), step.response.shape)
                     )
                     if sample.original and model.original:
-                        remarks.add(stage.period, model.original.regression.basis, model.original.coefficients)
+                        remarks.add(stage.row, model.original.regression.basis, model.original.coefficients)
                 if analysis.bootstrap:
                     self._kept[stage] = models
                 advance(1)
         sums = np.array([state.total(_weighted_sum, sample.units) for state in states])
-        return states, ratio(sums, sample.units.total(lambda units: units.weights.sum(axis=1))), remarks.output()
+        means, output = ratio(sums, sample.units.total(lambda units: units.weights.sum(axis=1))), remarks.output()
+        if study.recursion_formula(analysis) is not analysis.formula:
+            reason = "since each predicts the outcome that follows its period's decision"
+            output += Output(notes=[f"the regressions of `{self.name}` add `{study.treatment.column}`, {reason}"])
+        return states, means, output
 
-    def _models(self, stage: Stage) -> list[StageModel]:
-        """One for each regime; none if nobody is lost before the first decision, so that nothing is to be predicted."""
-        if stage.period < 0 and self.losses.isdisjoint(range(stage.opens, stage.seen)):
-            return []
-        study, analysis, rows = self.cohort.study, self.timeline.analysis, self.cohort.rows
-        formula = analysis.formula if stage.period >= 0 else study.known_at_start(analysis.formula)
-        where, restricted = self._where([stage.period]), analysis.fit_on == "followers"
+    def _models(self, stage: Stage) -> dict[int, StageModel]:
+        """By regime. Before the first decision nothing is to be predicted, unless somebody is lost."""
+        study, rows, restricted = self.cohort.study, self.cohort.rows, self.timeline.analysis.fit_on == "followers"
         # The stage before needs predictions for those who followed through its own period's decision.
-        decision = self.timeline.moment(max(stage.period + (not stage.on_path), 0), study.treatment.column)
-        models: list[StageModel] = []
-        for at, regime in enumerate(self.regimes):
-            reach = partial(_reaching, at if restricted else None)
+        decision = self.timeline.moment(stage.period + (not stage.on_path), study.treatment.column)
+        models: dict[int, StageModel] = {}
+        for at in self.stages[stage] if stage.row >= 0 else ():
+            reach, regime, where = (
+                partial(_reaching, at if restricted else None),
+                self.regimes[at],
+                self._where([stage.row]),
+            )
             if restricted or not models:
-                fitted = self.fates.derive(partial(reach, stage.seen, stage.weighed))
-                design = Design(f"the regression of `{self.name}`{where}", formula, stage, rows, self.fates, fitted)
+                fitted, owner = (
+                    self.fates.derive(partial(reach, stage.seen, stage.weighed)),
+                    f"the regression of `{self.name}`{where}",
+                )
+                design = Design(owner, self.timeline.formula(stage), stage, rows, self.fates, fitted)
             who = f"follows `{regime}`" if restricted else "is followed"
-            message = f"nobody {who} beyond the decision{where}, which `{self.name}` needs"
-            unsupported = FitError.of(message, "ask for earlier `times`", study.locate("analyses", self.name, "times"))
+            remedy = "ask for earlier `times`, or " * (stage.row > 0) + "check the censoring and the regimes"
+            message = f"nobody {who} long enough for the regression of `{self.name}`{where}"
+            unsupported = FitError.of(message, remedy, study.locate("analyses", self.name, "times"))
             wanted = self.fates.derive(partial(reach, stage.opens, min(stage.opens, int(decision))))
-            models.append(StageModel(design, regime, self.paths[at] if stage.on_path else rows, wanted, unsupported))
+            models[at] = StageModel(design, regime, self.paths[at] if stage.on_path else rows, wanted, unsupported)
         return models
 
     def _where(self, periods: Sequence[int]) -> str:
-        times = self.cohort.grid.times[np.unique(np.maximum(periods, 0))]
+        times = self.cohort.grid.times[np.unique(periods)]
         return f" at `{self.cohort.study.timing.index}` {listing(times)}"
 
 
@@ -146,6 +162,12 @@ def by_endpoint(values: Array, periods: int) -> Array:
     """From (regimes, targets, directions) to the axes of `Curves`."""
     regimes, targets, size = values.shape
     return values.reshape(regimes, periods, targets // periods, size).transpose(3, 0, 2, 1)
+
+
+def _ends(fates: Fates) -> tuple[set[int], list[float]]:
+    """The moments at which subjects are lost, and the extremes of a value outcome."""
+    lost, values = np.unique(fates.end[fates.endpoint == LOST]), fates.value[fates.endpoint != LOST]
+    return set(lost.tolist()), [values.min(), values.max()] if len(values) else []
 
 
 def _reaching(regime: int | None, moment: int, following: int, fates: Fates) -> Array:

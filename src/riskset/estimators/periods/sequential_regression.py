@@ -25,10 +25,7 @@ def _limits(recursive: Recursive) -> Iterator[str]:
     study, name, analysis = recursive.cohort.study, recursive.name, recursive.timeline.analysis
     if not analysis.bootstrap:
         yield f"`{name}` has no intervals, since sequential regression has no valid analytic error: add a `bootstrap`"
-    opens = study.opening_place(analysis)
     for column, models in study.censoring.items():
-        # A censoring before the period's regression opens falls to the one of the period before.
-        known = study.decision_place if study.place(column) >= opens else -1
         uses = study.scope.uses(*models.model.inputs) if models.model else ()
-        if unseen := dict.fromkeys(use.column for use in uses if study.moment(use) > known):
-            yield f"`{name}` cannot adjust `{column}` for {listing(unseen)}, which comes too late for it; tmle can"
+        if unseen := dict.fromkeys(use.column for use in uses if study.moment(use) > study.decision_place):
+            yield f"`{name}` cannot adjust `{column}` for {listing(unseen)}, measured after the decision; tmle can"

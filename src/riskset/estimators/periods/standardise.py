@@ -16,6 +16,7 @@ from riskset.cohort.periods.grid import Grid
 from riskset.cohort.periods.regimes import on_path
 from riskset.cohort.periods.treatment import with_levels
 from riskset.cohort.sample import Units
+from riskset.errors import FitError
 from riskset.estimators.periods.curves import incidence, incidence_slopes
 from riskset.language.evaluate import Evaluator
 from riskset.language.layout import FOLLOWED, INDEX, POSITION, SUBJECT
@@ -64,6 +65,10 @@ class _Design:
         if len(basis.dependencies):
             basis.require_dependencies(self.times(basis.dependencies), purpose)
         hazards = expit(self.times(fit.theta @ basis.transform))
+        if fit.flat.any():
+            # Along a direction with no maximum a hazard has a limit only if the fit has driven it to 0 or 1.
+            loose = np.abs(self.times(fit.drift @ basis.transform)) > 1e-4
+            hazards = np.where(loose, np.where(np.abs(hazards - 0.5) > 0.5 - 1e-6, hazards.round(), np.nan), hazards)
         if fit.vanished is not None:
             hazards[np.abs(self.times(fit.vanished @ basis.transform)) > 1e-6] = np.nan
         return hazards
@@ -114,6 +119,10 @@ class Standard:
         each, transforms = np.empty((len(shares), *shape)), [fit.regression.basis.transform for fit in fits]
         slopes = [np.zeros((transform.shape[1], *shape)) for transform in transforms]
         for regime, chunk, designs, (hazards,) in self._hazards(fits, patterns):
+            if np.isnan(hazards).any():
+                name, basis = self.study.regimes_of(self.analysis)[regime], fits[0].regression.basis
+                message = f"{basis.owner} cannot predict the regime `{name}`: separation leaves some hazards open"
+                raise FitError.of(message, "merge levels, or drop a term", self.analysis.hazard.root.location)
             each[chunk, regime] = incidence(hazards)
             for at, design in enumerate(designs):
                 slopes[at][:, regime] += incidence_slopes(hazards, at, design.fixed * shares[chunk], design.varying)

@@ -3,7 +3,7 @@
 Arrays by subject are (targets, resamples, subjects).
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -14,8 +14,9 @@ from riskset.cohort.sample import Sample, Units
 from riskset.data.parts import Parts
 from riskset.errors import FitError
 from riskset.estimators.periods.rows import inputs_of
-from riskset.estimators.periods.timeline import Fates, Stage
+from riskset.estimators.periods.timeline import Earlier, Fates, Stage
 from riskset.language.formula import Formula
+from riskset.language.syntax import Node
 from riskset.models.basis import Basis
 from riskset.models.matrix import Inputs, Matrix
 from riskset.models.regression import Fit, Problem, Regression, Response
@@ -53,8 +54,7 @@ class Design:
 
     @property
     def inputs(self) -> Callable[[pl.DataFrame, Fates, Array], Inputs]:
-        nodes, period = self.formula.inputs, max(self.stage.period, 0)
-        return lambda frame, fates, subjects: inputs_of(frame, nodes, fates.first_row[subjects] + period)
+        return partial(_inputs, self.formula.inputs, self.stage.row)
 
 
 @dataclass
@@ -71,11 +71,14 @@ class StageModel:
     _member: Array | None = None
     """Each target's member of `original`, or -1."""
 
-    def step(self, responses: Parts[Array], sample: Sample) -> tuple[Parts[Step], Array]:
-        """Also whether each target's response varies in each resample; if not, it is its own prediction."""
+    def step(self, responses: Parts[Array], sample: Sample, essential: Array) -> tuple[Parts[Step], Array]:
+        """Also whether each target's response varies in each resample; if not, it is its own prediction.
+
+        `essential` says which of all targets cannot be left empty. The others are the competing event's.
+        """
         found = np.array(list(responses.each(_extremes, self.design.subjects, sample.units)))
         least, most = found[:, 0].min(axis=0), found[:, 1].max(axis=0)
-        if sample.original and (least > most).any():
+        if sample.original and (least > most)[essential[len(essential) - len(least) :]].any():
             raise self.unsupported
         varies, constant = most - least > CONSTANT, np.where(np.isfinite(least) & np.isfinite(most), least, np.nan)
         steps = responses.derive(partial(_constant, constant))
@@ -108,6 +111,12 @@ class StageModel:
     def _matrices(self) -> Parts[Matrix]:
         basis, inputs, purpose = self.design.learnt[0], self.design.inputs, f"the regime `{self.regime}`"
         return self.source.derive(lambda *values: basis.at(inputs(*values), purpose), self.design.fates, self.wanted)
+
+
+def _inputs(nodes: Sequence[Node], period: int, frame: pl.DataFrame, fates: Fates, subjects: Array) -> Inputs:
+    rows, earlier = fates.first_row[subjects] + period, [node for node in nodes if isinstance(node, Earlier)]
+    now = inputs_of(frame, (node for node in nodes if node not in earlier), rows)
+    return replace(now, own={node: frame[node.node.key].gather(rows - 1) for node in earlier})
 
 
 def _extremes(response: Array, subjects: Array, units: Units) -> Array:

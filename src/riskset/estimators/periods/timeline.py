@@ -2,23 +2,41 @@
 
 A moment is period * width + place, and the last place of a period is the unexplained exit. Each period has one stage,
 which opens once its formula and the regimes can be worked out. Whenever survivors are lost after an event could have
-been seen, a further stage opens, since those who stay must stand for the survivors alone.
+been seen, a further stage opens, since those who stay must stand for the survivors alone. An early stage opens where
+subjects are lost after some of the next period's covariates are measured, but before that period's own stage opens.
 """
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 import polars as pl
 
 from riskset.cohort.periods.columns import PERIOD, UNRECORDED, at_risk, follows, happens
+from riskset.language.formula import Formula, input_of
 from riskset.language.layout import CLOSES, FOLLOWED, SUBJECT
+from riskset.language.syntax import Call, Node
 from riskset.numerics.arrays import Array
 from riskset.spec.periods.analyses import Recursion
 from riskset.spec.periods.study import PeriodStudy
 
 LOST = -1
+
+
+@dataclass(frozen=True)
+class Earlier(Node):
+    """An input as it was in the period before."""
+
+    node: Node
+
+    @property
+    def text(self) -> str:
+        return f"lag({super().text})"
+
+    @property
+    def children(self) -> tuple[Node, ...]:
+        return (self.node,)
 
 
 @dataclass(frozen=True)
@@ -39,7 +57,7 @@ class Fates:
 @dataclass(frozen=True)
 class Stage:
     period: int
-    """Whose row the regression reads; -1 before the first decision."""
+    """Of the last decision; -1 before the first."""
     opens: int
     """It predicts for those who reach this moment,"""
     seen: int
@@ -50,6 +68,12 @@ class Stage:
     """Predictions take the regime's treatments."""
     weighed: int
     """The moment of the weights."""
+    early: bool
+
+    @property
+    def row(self) -> int:
+        """The period whose row the regression reads."""
+        return self.period + self.early
 
 
 @dataclass(frozen=True)
@@ -92,24 +116,40 @@ class Timeline:
             first, end, endpoint, final["value"].fill_null(0).to_numpy(), self.moment(kept, study.treatment.column)
         )
 
-    def stages(self, horizon: int, losses: Collection[int]) -> list[Stage]:
+    def stages(self, horizon: int, losses: Collection[int], regime: str | None = None) -> list[Stage]:
         """Up to a moment, given those at which anybody is lost."""
         study, stages = self.study, []
+        places = [study.opening_place(self.analysis, last, regime) for last in (False, True)]
+        measured = [study.moment(use) for use in study.scope.uses(*self.analysis.formula.inputs)]
+        informed = min((place for place in measured if place >= 0), default=self.width) + 1
         for period in range(-1, horizon // self.width + 1):
-            opens, closes = self._opens(period), self._opens(period + 1)
+            opens, closes = (max(at * self.width + places[at == self.last], 0) for at in (period, period + 1))
             if opens > horizon or opens == closes:
                 continue
+            until = min(closes, horizon + 1)
             periods = [at for at in (period, period + 1) if study.outcome.event or at == self.last]
             events = [int(self.moment(at, name)) for at in periods for name in study.endpoints]
-            anchors = [moment for moment in events if opens <= moment < closes and moment <= horizon]
-            anchors += [closes] * (closes <= horizon)
-            starts = [(opens, anchors[0])] + [
-                (a + 1, b) for a, b in pairwise(anchors) if _any_between(losses, a + 1, b)
+            early = [
+                at for at in range((period + 1) * self.width + informed if period >= 0 else 0, until) if at in losses
             ]
-            for (start, seen), (until, _) in pairwise([*starts, (min(closes, horizon + 1), 0)]):
+            anchors = sorted([*(at for at in events if opens <= at < until), *early, *[closes] * (closes <= horizon)])
+            starts = [(opens, anchors[0])] * (early[:1] != [opens]) + [
+                (a if a in early else a + 1, b) for a, b in pairwise(anchors) if any(at in losses for at in range(a, b))
+            ]
+            for (start, seen), (stop, _) in pairwise([*starts, (until, 0)]):
                 weighed = min(seen, int(self.moment(period + 1, study.treatment.column)))
-                stages.append(Stage(period, start, seen, until, period >= 0 and start == opens, weighed))
+                stages.append(Stage(period, start, seen, stop, period >= 0 and start == opens, weighed, start in early))
         return stages
+
+    def formula(self, stage: Stage) -> Formula:
+        """An early stage has the terms that are known by then, and all those of the period before."""
+        formula = self.study.recursion_formula(self.analysis)
+        if not stage.early:
+            return formula
+        known = self.study.known_before(formula, stage.opens % self.width)
+        return replace(
+            known, terms=known.terms + tuple(tuple(map(_lagged, term)) for term in formula.terms if stage.row)
+        )
 
     def unmodelled(self) -> Sequence[int]:
         """The places at which subjects can be lost with no weight to make up for them."""
@@ -120,9 +160,8 @@ class Timeline:
             *(study.place(c) for c in study.censoring if c not in study.weight_models),
         ]
 
-    def _opens(self, period: int) -> int:
-        return 0 if period < 0 else period * self.width + self.study.opening_place(self.analysis, period == self.last)
 
-
-def _any_between(moments: Collection[int], start: int, stop: int) -> bool:
-    return any(moment in moments for moment in range(start, stop))
+def _lagged(atom: Node) -> Node:
+    if isinstance(atom, Call) and input_of(atom) is not atom:
+        return replace(atom, arguments=(Earlier(input_of(atom), span=atom.span), *atom.arguments[1:]))
+    return Earlier(atom, span=atom.span)

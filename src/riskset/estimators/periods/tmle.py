@@ -34,9 +34,7 @@ def estimate(weighted: Weighted, name: str, diagnose: bool) -> Estimated:
     assert isinstance(analysis, Tmle)
     floor = analysis.min_probability
     floor = min(5 / (np.sqrt(size) * np.log(max(size, 2))), 1) if floor is None else floor
-    weighting = Weighting(
-        study, study.outcome_column, recursive.regimes, 0 if study.outcome.event else cohort.grid.size - 1
-    )
+    weighting = Weighting(study, study.outcome_column, recursive.regimes)
 
     def weights_in(sample: Weighted) -> Weights:
         return weigh(sample.probabilities, weighting, most=1 / floor if floor else np.inf)
@@ -104,7 +102,7 @@ class _Targets:
         shifts[varies] = np.where(found.converged, found.x[:, 0], np.nan)
         steps = steps.derive(lambda step: replace(step, prediction=step.prediction + shifts[..., None]))
         if sample.original:
-            add = partial(_add_residuals, 1 / self._stays(regime)[stage.seen])
+            add = partial(_add_residuals, ratio(1, self._stays(regime)[stage.seen]))
             self._residuals[regime] = self.residuals_of(regime).derive(add, steps, followers)
         return steps
 
@@ -159,7 +157,7 @@ def _sums(shift: Array, members: Array, data: tuple[Array, Array, Array]) -> Arr
     return np.array([np.vecdot(each, weights) for each in terms])
 
 
-def _add_residuals(inflation: float, total: Array, step: Step, followers: _Followers) -> Array:
+def _add_residuals(inflation: Array, total: Array, step: Step, followers: _Followers) -> Array:
     at, total = followers.subjects, total.copy()
     residuals = step.response[:, 0, at] - expit(step.prediction[:, 0, at])
     total[len(total) - len(residuals) :, at] += inflation * followers.weights * residuals

@@ -142,7 +142,9 @@ def _limits(probabilities: Probabilities, copies: Parts[Copies], raw: Parts[Arra
 
         return quantiles(raw.derive(ranks, cohort.rows, copies, sample.units), levels)
 
-    return np.array(list(map(limits, range(sample.size)))).T[:, :, None]
+    # Weights of other moments can lie beyond these, and a quantile of 0 or 1 is to cap none of them.
+    found = np.where(np.equal(levels, [0, 1]), [0, np.inf], list(map(limits, range(sample.size))))
+    return found.T[:, :, None]
 
 
 def weigh_endpoints(
@@ -151,11 +153,15 @@ def weigh_endpoints(
     copies: Sequence[Parts[Copies]] = (),
     outcome: Weights | None = None,
 ) -> list[Weights]:
-    """The weights of the outcome, unless they are given, and of the competing event, capped at the same limits."""
+    """The weights of the outcome, unless they are given, and of the competing event.
+
+    The two are capped at the same limits, unless a factor between them makes them different weights.
+    """
     known = dict(zip((each.column for each in weightings), copies, strict=False))
     (own,) = (each for each in weightings if each.column == each.study.outcome_column)
-    outcome = outcome or weigh(probabilities, own, known.get(own.column))
+    study, outcome = own.study, outcome or weigh(probabilities, own, known.get(own.column))
+    first, last = (study.place(study.endpoints[at]) for at in (0, -1))
+    limits = None if any(first < study.place(name) < last for name in study.weight_models) else outcome.limits
     return [
-        outcome if each is own else weigh(probabilities, each, known.get(each.column), outcome.limits)
-        for each in weightings
+        outcome if each is own else weigh(probabilities, each, known.get(each.column), limits) for each in weightings
     ]

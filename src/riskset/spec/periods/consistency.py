@@ -1,11 +1,12 @@
 """The faults of a person-period study that lie between its keys."""
 
 from collections.abc import Iterator
+from itertools import permutations
 from typing import TYPE_CHECKING
 
 from riskset.errors import Problem, listing, suggest
 from riskset.language.signatures import CLUSTER
-from riskset.language.syntax import Constant, Node
+from riskset.language.syntax import Call, Constant, Items, Name, Node
 from riskset.language.text import locate
 from riskset.spec.periods.analyses import (
     Cox,
@@ -28,6 +29,7 @@ def problems_of(study: "PeriodStudy") -> Iterator[Problem]:
     yield from _timing(study)
     yield from _outcome(study)
     yield from _treatment(study)
+    yield from _comparisons(study)
     yield from _weight_model(study, study.treatment, "treatment")
     for column, models in study.censoring.items():
         yield from _weight_model(study, models, "censoring", column)
@@ -106,6 +108,21 @@ def _treatment(study: "PeriodStudy") -> Iterator[Problem]:
         yield study.problem("`cluster_order` has no effect", remedy, "data", "cluster_order")
 
 
+def _comparisons(study: "PeriodStudy") -> Iterator[Problem]:
+    """A misspelt level or regime would make a comparison false in every row."""
+    known = {study.treatment.column: study.treatment.levels} | ({"regime": list(study.regimes)} if study.clones else {})
+    nodes = [node for reading in study.readings() for node in reading.nodes]
+    for call in study.scope.calls({"==", "!=", "in"}, *nodes):
+        for subject, other in permutations(call.arguments):
+            while isinstance(subject, Call) and subject.function in ("lag", "first"):
+                subject = subject.arguments[0]
+            values = other.values if isinstance(other, Items) else [other.value] if isinstance(other, Constant) else []
+            names = known.get(subject.name, []) if isinstance(subject, Name) else []
+            for value in (each for each in values if names and isinstance(each, str) and each not in names):
+                if names != ["0", "1"]:
+                    yield Problem(f"`{subject.text}` is never `{value}`", suggest(value, names), other.location)
+
+
 def _weight_model(study: "PeriodStudy", models: WeightModel, *path: str) -> Iterator[Problem]:
     for key in ("numerator", "link", "pooled", "by"):
         if models.given(key) and not models.model:
@@ -149,6 +166,7 @@ def _analysis(study: "PeriodStudy", name: str, analysis: PeriodAnalysis) -> Iter
     if isinstance(analysis, PooledLogistic | Cox) and study.outcome.value:
         yield problem(f"`{analysis.method}` needs an event outcome", "use ipw, sequential_regression or tmle", "method")
     if isinstance(analysis, Cox):
+        yield from _uncloned(study, name, [])
         return
     picked = study.regimes_of(analysis)
     if unknown := [regime for regime in picked if regime not in study.regimes]:
@@ -194,12 +212,15 @@ def _uncloned(study: "PeriodStudy", name: str, regimes: list[str]) -> Iterator[P
     hazard = study.analysis_reading(name)
     if hazard and study.clones and "regime" in study.scope.columns(*hazard.nodes):
         yield study.problem("`regime` exists only in a cloned hazard", "add `clone: true`", "analyses", name, "hazard")
+    if hazard and len(regimes) > 1 and not study.reads_treatment(*hazard.nodes):
+        message = f"the hazard of `{name}` has no treatment term, so its regimes cannot differ"
+        yield study.problem(message, f"add `{study.treatment.column}`", "analyses", name, "hazard")
     nodes = [study.decision, study.otherwise, *(node for each in regimes for node in nodes_of(study.regimes[each]))]
     # A use that looks ahead is the audit's to report.
     timely = (use for use in study.scope.uses(*nodes) if study.moment(use) < study.decision_place)
     if use := next(filter(study.is_confounder, timely), None):
         yield Problem(
             f"treatment depends on the time-varying `{use.column}`, which the weights of `{name}` cannot adjust for",
-            "add `clone: true` with `regime` in the hazard, or use ipw or tmle",
+            "use pooled_logistic with `clone: true` and `regime` in the hazard, or ipw or tmle",
             use.chain[0].location,
         )

@@ -6,7 +6,7 @@ from typing import Literal
 
 from riskset.errors import Problem
 from riskset.language.formula import Formula
-from riskset.language.syntax import Constant, Node, constant
+from riskset.language.syntax import Constant, Node, column, constant
 from riskset.language.timing import BASELINE, Use
 from riskset.spec.fields import Label
 from riskset.spec.periods.analyses import (
@@ -107,18 +107,31 @@ class PeriodStudy(Study):
     def is_stacked(self, analysis: WeightedAnalysis) -> bool:
         return analysis.variance == "stacked" and not self.weights.truncate
 
-    def opening_place(self, analysis: Recursion, last: bool = False) -> int:
-        """The first place in a period from which a recursion's regression for that period can predict.
+    def recursion_formula(self, analysis: Recursion) -> Formula:
+        """A period's regression predicts what follows its decision. If that holds the next period's event, a formula
+        in earlier treatments alone would miss the last one before the event, so it gains this period's treatment."""
+        formula, early = analysis.formula, any(self.place(name) < self.decision_place for name in self.endpoints)
+        current = any(self.is_treatment(use) and use.current for use in self.scope.uses(*formula.inputs))
+        if current or not early or analysis.fit_on == "followers":
+            return formula
+        return Formula(formula.root, formula.intercept, ((column(self.treatment.column),), *formula.terms))
 
-        Its covariates and the regimes' inputs are known by then, and no endpoint comes between then and treatment.
+    def opening_place(self, analysis: Recursion, last: bool = False, regime: str | None = None) -> int:
+        """The first place in a period from which its regression can predict under a regime, by default the first.
+
+        Its covariates and the regime's inputs are known by then, and no endpoint comes between then and treatment.
         """
-        regimes = self.regimes_of(analysis)
-        if any(map(self.leaves_free, regimes)):
+        regime = regime or self.regimes_of(analysis)[0]
+        if self.leaves_free(regime):
             return self.decision_place + 1
-        rules = (node for name in regimes for node in nodes_of(self.regimes[name]))
-        uses = self.scope.uses(*analysis.formula.inputs, self.decision, self.otherwise, *rules)
+        uses = self.scope.uses(*analysis.formula.inputs, self.decision, self.otherwise, *nodes_of(self.regimes[regime]))
         places = [*map(self.moment, uses), *map(self.place, self.endpoints if last else self.events)]
         return max((place for place in places if place < self.decision_place), default=BASELINE) + 1
+
+    def known_before(self, formula: Formula, place: int) -> Formula:
+        """The terms that are known before a place in the period."""
+        known = [term for term in formula.terms if all(self.moment(use) < place for use in self.scope.uses(*term))]
+        return Formula(formula.root, True, tuple(known))
 
     def known_at_start(self, formula: Formula) -> Formula:
         """The terms that are known before anything can end a period, or decide its treatment."""
@@ -189,8 +202,8 @@ class PeriodStudy(Study):
         yield from super().readings()
         yield from self.eligibility_readings()
         yield from map(self.regime_reading, self.regimes)
-        for column in self.weight_models:
-            yield from self.model_readings(column)
+        for name in self.weight_models:
+            yield from self.model_readings(name)
         yield from filter(None, map(self.analysis_reading, self.analyses))
 
     def eligibility_readings(self) -> Iterator[Reading]:
@@ -220,7 +233,12 @@ class PeriodStudy(Study):
             owner = f"the hazard of `{name}`"
             return Reading(owner, analysis.hazard.inputs, self.place(first), f"`{first}`", marginal=True)
         if isinstance(analysis, Recursion):
-            return Reading(f"the formula of `{name}`", analysis.formula.inputs, self.decision_place + 1, "the decision")
+            return Reading(
+                f"the formula of `{name}`",
+                self.recursion_formula(analysis).inputs,
+                self.decision_place + 1,
+                "the decision",
+            )
         return None
 
     def _before_treatment(self, owner: str, *nodes: Node) -> Reading:
