@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Literal, Protocol
 
 import polars as pl
 
@@ -23,6 +23,8 @@ class Rows:
     parts: Sequence[Parts[object]]
     make: Callable[..., pl.DataFrame]
     """One part of the table, from that part of each of `parts`. Every part has the same schema."""
+    compression: Literal["lz4", "uncompressed"] = "lz4"
+    """Fitted values do not compress."""
 
     def collect(self) -> pl.DataFrame:
         return pl.concat(self.parts[0].each(self.make, *self.parts[1:]))

@@ -192,13 +192,15 @@ class Problem:
     """How many problems the batch holds."""
     tolerance: float = newton.TOLERANCE
     """The information errs by about this much, and theta by its square."""
+    _left: list[Parts[Array]] | None = None
+    """Where each exact pass leaves its probabilities, if they are wanted."""
 
     def solve(self, near: Fit | None = None) -> Fit:
         """`near` is a fit to start from, such as that of the original sample for its resamples."""
         members, everyone = np.flatnonzero(self._weight > 0), np.arange(self.size)
         thinned = self._thinned() if self.regression.basis.is_large and len(members) == self.size else None
         if thinned and near is None:
-            near = thinned._newton(thinned._start(), everyone, 1e-2, passes=15)
+            near = thinned._roughly()
         if near is None or np.isnan(near.theta).any() or near.flat.any():
             return self._finish(self._start(), members, self.tolerance)
         theta = np.broadcast_to(near.theta, (self.size, near.theta.shape[1]))
@@ -212,6 +214,13 @@ class Problem:
         if not newton.invert(information := thinned._means(theta, everyone)[2])[1].any():
             theta = newton.approach(gradient, theta, information, 10 * tolerance, passes=10)[0]
         return self._finish(theta, members, tolerance)
+
+    def solve_for_probabilities(self) -> tuple[Fit, Parts[Array]]:
+        """The fit, and its probability of each row's response. A large fit has them from its last pass, to 7 digits."""
+        left: list[Parts[Array]] = []
+        fit = replace(self, _left=left if self.regression.basis.is_large else None).solve()
+        exact = not left or fit.flat.any()
+        return fit, self.matrices.derive(fit.probabilities, self.responses) if exact else left[0]
 
     def complete(self, theta: Array, near: Fit, weight: Array) -> Fit:
         """The batch's fit, given the members of `theta` that are known, whose information is taken from `near`."""
@@ -274,7 +283,17 @@ class Problem:
 
     def _thinned(self) -> "Problem":
         matrices = self.matrices.derive(lambda matrix: matrix.thinned(STRIDE))
-        return replace(self, matrices=matrices, responses=self.responses.derive(lambda each: each.thinned(STRIDE)))
+        responses = self.responses.derive(lambda each: each.thinned(STRIDE))
+        basis = replace(self.regression.basis, size=self.regression.basis.size // STRIDE)
+        return replace(
+            self, regression=replace(self.regression, basis=basis), matrices=matrices, responses=responses, _left=None
+        )
+
+    def _roughly(self) -> Fit:
+        """Near enough to start from. NaN if that is not soon reached, as under separation."""
+        near = self._thinned()._roughly() if self.regression.basis.is_large else None
+        start = self._start() if near is None or np.isnan(near.theta).any() else near.theta
+        return self._newton(start, np.arange(self.size), 0.1, passes=10)
 
     def _newton(self, start: Array, members: Array, tolerance: float, passes: int = 200) -> Fit:
         found = newton.maximise(lambda theta, at: self._means(theta, members[at]), start, tolerance, passes)
@@ -291,8 +310,14 @@ class Problem:
         return value * share, gradient @ to.T * share[:, None], to @ information @ to.T * share[:, None, None]
 
     def _total(self, theta: Array, members: Array, exact: bool) -> tuple[Array, Array, Array]:
-        sums = partial(_sums, self.regression, theta, members, exact, self.sample.uniform)
-        return self.matrices.total(sums, self.responses, self.sample.units)
+        keeps = exact and self._left is not None
+        sums = partial(_sums, self.regression, theta, members, exact, keeps, self.sample.uniform)
+        if self._left is None or not keeps:
+            return self.matrices.total(lambda *part: sums(*part)[1], self.responses, self.sample.units)
+        self._left.clear()
+        probabilities, total = self.matrices.derive_and_total(sums, self.responses, self.sample.units)
+        self._left.append(probabilities)
+        return total
 
 
 def _mixture(projections: Array) -> Array:
@@ -315,16 +340,20 @@ def _sums(
     theta: Array,
     members: Array,
     exact: bool,
+    keeps: bool,
     uniform: bool,
     matrix: Matrix,
     response: Response,
     units: Units,
-) -> tuple[Array, Array, Array]:
+) -> tuple[Array, tuple[Array, Array, Array]]:
     m, p = len(theta), regression.remaining.shape[1]
     value, gradient, information = np.zeros(m), np.zeros((m, p)), np.zeros((m, p, p) if exact else 0)
+    probabilities = np.empty((m, matrix.size * keeps))
     for block in regression.blocks(theta, matrix, response, None if uniform else units.weights, members):
         gradient += regression.gradient(block)
         if exact:
             value += block.weighted(block.likelihood.log_probability()).sum(axis=1)
             information += regression.information(block)
-    return value, gradient, information
+        if keeps:
+            probabilities[:, block.rows] = block.likelihood.probability()
+    return probabilities, (value, gradient, information)

@@ -69,7 +69,8 @@ class Logit(Likelihood):
         return value[:, 0]
 
     def probability(self) -> Array:
-        return expit(self.eta * (2 * self.y - 1))[:, 0]
+        known = self._p is not None and self._p.dtype == np.float64
+        return np.asarray(np.abs(self.p + (self.y - 1)) if known else expit(self.eta * (2 * self.y - 1)))[:, 0]
 
     def score(self) -> Array:
         return self.y - self.p

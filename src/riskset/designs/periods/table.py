@@ -14,6 +14,7 @@ from riskset.language.signatures import CLUSTER
 from riskset.language.syntax import column
 from riskset.numerics.arrays import Array
 from riskset.spec.periods.study import REGIME, PeriodStudy
+from riskset.spec.study import Role
 
 NAME = "person_periods"
 
@@ -38,7 +39,7 @@ def fitted_rows(
     for name, models in study.weight_models.items():
         risk_set = frame[DECIDES if name == study.treatment.column else at_risk(name)]
         for numerator in (False, True)[: 1 + bool(models.numerator)]:
-            values = pl.Series(chances.get((name, numerator), np.ones((1, frame.height)))[0])
+            values = pl.Series(chances[name, numerator][0] if (name, numerator) in chances else np.ones(frame.height))
             fitted.append(_within(values, risk_set).alias(f"{'numerator' if numerator else 'probability'}.{name}"))
     weight = np.zeros(frame.height)
     weight[copies.rows] = weights[0]
@@ -70,11 +71,16 @@ def user_rows(
     roles = [study.data.subject, study.timing.index, study.treatment.column, *outcomes]
     given = {each.name: each for each in [*frame.select(roles), *data]}
     taken = {each.name for each in own}
-    columns = [_plain(each).alias(f"data.{name}" if name in taken else name) for name, each in given.items()]
+    indicator = [name for name, role in study.roles().items() if role == Role.INDICATOR]
+    types = {study.timing.index: pl.Int64, **dict.fromkeys(indicator, pl.Int8)}
+    columns = [
+        _plain(each, types.get(name, pl.Float64)).alias(f"data.{name}" if name in taken else name)
+        for name, each in given.items()
+    ]
     table = pl.DataFrame([*columns, *own])
     return table if frame[OPEN].all() else table.filter(frame[OPEN])
 
 
-def _plain(values: pl.Series) -> pl.Series:
+def _plain(values: pl.Series, dtype: type[pl.DataType]) -> pl.Series:
     """Parts hold numbers in the smallest type that suits each; a file needs one type for all."""
-    return values.cast(pl.Float64) if values.dtype.is_numeric() else values
+    return values.cast(dtype, strict=False) if values.dtype.is_numeric() else values

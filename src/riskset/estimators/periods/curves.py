@@ -54,10 +54,12 @@ def incidence_slopes(hazards: Array, endpoint: int, shares: Array, columns: Arra
     jumps = (h * shifted(np.cumprod(1 - h, axis=-1), 1)).reshape(len(h), -1, hazards.shape[1]).mT
     gains, slopes = jumps[:, endpoint] * (1 - own), np.zeros((len(shares), *hazards.shape[1:]))
     for slope, share, column in zip(slopes, shares, columns, strict=True):
-        taken = np.cumsum(own * column, axis=-1)
+        takes = own * column
+        taken = np.cumsum(takes, axis=-1)
         slope[endpoint] = share @ (gains * column)
-        slope[: endpoint + 1, 1:] -= np.einsum("p,pet,pt->et", share, jumps[:, : endpoint + 1, 1:], taken[:, :-1])
-        slope[endpoint + 1 :] -= np.einsum("p,pet,pt->et", share, jumps[:, endpoint + 1 :], taken)
+        for at, later in enumerate(np.arange(len(slope)) > endpoint):
+            # An endpoint loses what this one took in earlier periods, and in the same one if it comes later.
+            slope[at] -= share @ (jumps[:, at] * (taken if later else taken - takes))
     return np.cumsum(slopes, axis=-1)
 
 

@@ -46,6 +46,7 @@ class Stratum:
     rows: Parts[Rows]
     problem: Problem
     fit: Fit
+    probabilities: Parts[Array]
 
     @cached_property
     def resampler(self) -> Resampler:
@@ -98,7 +99,7 @@ def fit_probabilities(cohort: Cohort) -> tuple[Probabilities, Output]:
             if formula:
                 fitted, said = _fit_model(cohort, column, numerator, formula, varied, sum(map(sum, tallies.values())))
                 strata, output = strata + fitted, output + said
-    found = [each.problem.matrices.derive(each.fit.probabilities, each.problem.responses) for each in strata]
+    found = [each.probabilities for each in strata]
     return Probabilities(cohort, cohort.sample, strata, _chances(cohort, strata, found), np.zeros(1, bool)), output
 
 
@@ -149,7 +150,7 @@ def _fit_model(
             basis, matrices = Basis.learn(owner + _where(cohort, column, [key]), formula, inputs)
             regression = Regression(basis, family, len(levels) - 1)
             problem = Problem(regression, matrices, cohort.rows.derive(respond, rows), cohort.sample)
-            strata.append(Stratum(column, numerator, rows, problem, problem.solve()))
+            strata.append(Stratum(column, numerator, rows, problem, *problem.solve_for_probabilities()))
             found += _coefficients(cohort, name, key, levels, strata[-1])
             remarks.add(key, basis, strata[-1].fit.coefficients)
             advance(1)

@@ -29,7 +29,9 @@ def picked(values: Array, rows: Rows) -> Array:
 
 def cells(frame: pl.DataFrame, column: str, rows: Rows) -> Array:
     """The rows must have no empty cell in the column."""
-    return (frame[column] if isinstance(rows, slice) else frame[column].gather(rows)).to_numpy()
+    if isinstance(rows, slice) or not frame[column].has_nulls():
+        return picked(frame[column].to_numpy(), rows)
+    return frame[column].gather(rows).to_numpy()
 
 
 def inputs_of(frame: pl.DataFrame, nodes: Iterable[Node], rows: Rows) -> Inputs:
