@@ -3,12 +3,19 @@
 import polars as pl
 
 from riskset.designs.result import Result
+from riskset.spec.visits.study import VisitStudy
+from riskset.spec.visits.sweep import ignorable, is_sweep
 
 
 def fitted(result: Result) -> list[str]:
     """The analyses that this run fitted, in the study's order."""
     labels = set(result.estimates["analysis"].unique())
-    return [name for name in result.study.analyses if {name, f"{name}.ignorable"} & labels]
+    return [name for name in result.study.analyses if {name, ignorable(name)} & labels]
+
+
+def fit_of(study: VisitStudy, name: str) -> str:
+    """The fit that stands for an analysis. A sweep has many, and is read against its ignorable one."""
+    return ignorable(name) if is_sweep(study.analyses[name]) else name
 
 
 def rows_of(result: Result, table: str, **keys: object) -> pl.DataFrame:

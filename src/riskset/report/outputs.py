@@ -11,6 +11,7 @@ from pathlib import Path
 import polars as pl
 
 from riskset.audit.findings import Audit
+from riskset.data.ids import with_text_ids
 from riskset.data.source import Source, input_files
 from riskset.designs.result import Result
 from riskset.designs.stages import Rows
@@ -70,9 +71,11 @@ def _whole_times(values: pl.Series) -> pl.Expr:
 def _write_rows(folder: Folder, rows: Rows) -> None:
     stem, count, make = f"{PRIVATE}/{rows.name}.parquet", len(rows.parts[0]), rows.make
 
+    compression = rows.compression
+
     def encode(*values: object) -> bytes:
         # Workers may share no disk with this process, so they return the file's bytes.
-        make(*values).write_parquet(buffer := BytesIO(), compression="lz4", statistics=False)
+        with_text_ids(make(*values)).write_parquet(buffer := BytesIO(), compression=compression, statistics=False)
         return buffer.getvalue()
 
     names = [stem] if count == 1 else [f"{stem}/part-{number:05}.parquet" for number in range(count)]

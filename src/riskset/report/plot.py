@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from riskset.designs.result import Result
-from riskset.report.curves import by, fitted, risk_curves, state_curves
+from riskset.report.curves import by, fit_of, fitted, risk_curves, state_curves
 from riskset.report.formats import printable
-from riskset.report.summaries.cells import number
+from riskset.report.summaries.cells import clipped, number
 from riskset.spec.histories.study import HistoryStudy
 from riskset.spec.periods.study import PeriodStudy
 from riskset.spec.visits.study import VisitStudy
@@ -44,15 +44,16 @@ def _plot_of(result: Result, name: str) -> _Plot:
         curves = by(risk_curves(result, name), "group")
         return _Plot(f"{name}: risk of {study.outcome.event}", study.timing.index, curves)
     if isinstance(study, VisitStudy):
-        curves = by(result.pick(name, "mean"), "group")
-        return _Plot(f"{name}: mean {study.outcome.value}", study.timing.index, curves, percent=False)
+        fit = fit_of(study, name)
+        curves = by(result.pick(fit, "mean"), "group")
+        return _Plot(f"{fit}: mean {study.outcome.value}", study.timing.index, curves, percent=False)
     assert isinstance(study, HistoryStudy)
     frame, states = state_curves(result, name), study.states.names
     if len(states) == 2:
         curves = {label or states[0]: each for label, each in by(frame.filter(state=states[0]), "group").items()}
         return _Plot(f"{name}: probability of {states[0]}", "time", curves)
-    labelled = frame.with_columns(label=pl.concat_str("group", "state", separator=": ", ignore_nulls=True))
-    return _Plot(f"{name}: probability of each state", "time", by(labelled, "label"))
+    group, first = next(iter(by(frame, "group").items()), ("", frame))
+    return _Plot(f"{name}: probability of each state{f', in {group}' * bool(group)}", "time", by(first, "state"))
 
 
 def _lines(plot: _Plot, curves: dict[str, pl.DataFrame], width: int) -> list[str]:
@@ -79,7 +80,9 @@ def _lines(plot: _Plot, curves: dict[str, pl.DataFrame], width: int) -> list[str
         f"{'':{margin}} +{'-' * columns}",
         f"{'':{margin}}  {first}{printable(plot.x_label)[: room - 2]:^{room}}{last}",
     ]
-    key = [f"{mark} {label}" for mark, (label, _) in shown.items()] + [f"{SHARED} several"] * bool(SHARED in cells)
+    key = [f"{mark} {clipped(label, 30)}" for mark, (label, _) in shown.items()] + [f"{SHARED} several"] * bool(
+        SHARED in cells
+    )
     key += [f"({len(curves) - len(shown)} more not drawn)"] * (len(curves) > len(shown))
     indent = " " * (margin + 2)
     legend = textwrap.wrap(printable("   ".join(key)), width, initial_indent=indent, subsequent_indent=indent)

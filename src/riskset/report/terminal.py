@@ -20,6 +20,7 @@ from riskset.results import Table
 
 _STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan"}
 _SHOWN_PERIODS = 12
+_ANSWER_SECTIONS = 2
 
 
 def plain(text: object, style: str = "") -> Text:
@@ -89,10 +90,13 @@ def print_result(console: Console, result: Result, show_rows: bool = False) -> N
 
     if result.study.title:
         console.print(plain(result.study.title, "bold"), "", sep="\n")
-    for section in sections_of(result):
+    sections = sections_of(result)
+    for section in sections[:_ANSWER_SECTIONS]:
         print_section(console, section)
     if lines := plot_lines(result, console.width):
         _print_lines(console, map(plain, lines))
+    for section in sections[_ANSWER_SECTIONS:]:
+        print_section(console, section)
     if result.notes:
         _print_lines(console, (Text.assemble(("note", _STYLES["note"]), plain(f": {note}")) for note in result.notes))
     print_audit(console, result.audit, show_rows)

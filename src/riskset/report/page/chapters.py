@@ -8,11 +8,12 @@ from riskset.audit.findings import Audit
 from riskset.designs.result import Result
 from riskset.report.formats import counted
 from riskset.report.page.blocks import Block, Chapter, Contents, Points
-from riskset.report.page.words import clipped, code, joined, named
+from riskset.report.page.words import code, joined, named
+from riskset.report.summaries.cells import clipped
 from riskset.spec.load import DESIGNS
 
 SEVERITIES = ["error", "warning", "note"]
-MOST_FINDINGS, MOST_NOTES, MOST_FILES = 50, 20, 10
+MOST_OF_A_RULE, MOST_NOTES, MOST_FILES = 5, 20, 10
 
 Manifest = dict[str, Any]
 
@@ -63,20 +64,22 @@ def _verdict(audit: Audit, fitted: bool) -> str:
 def _findings(result: Result) -> Iterator[Block]:
     audit = result.audit
     findings = sorted(audit.findings, key=lambda each: SEVERITIES.index(each.severity))
-    yield from findings[:MOST_FINDINGS]
+    rules = dict.fromkeys(each.rule for each in findings)
+    shown = [each for rule in rules for each in [x for x in findings if x.rule == rule][:MOST_OF_A_RULE]]
+    yield from shown
     yield from ["The audit found nothing."] * (not findings)
-    if len(findings) > MOST_FINDINGS:
-        yield f"{len(findings) - MOST_FINDINGS:,} more findings are in `audit.json`."
+    if len(findings) > len(shown):
+        yield f"`audit.json` has {counted(len(findings) - len(shown), 'more finding')} of these rules."
     notes = [f"{clipped(note[0].upper() + note[1:], 600)}." for note in result.notes]
     notes[MOST_NOTES:] = [f"The terminal shows {len(notes) - MOST_NOTES:,} more."] * (len(notes) > MOST_NOTES)
     items = [("Notes" * (not at), note) for at, note in enumerate(notes)]
     if changed := [f"{code(rule)} to {severity}" for rule, severity in result.study.audit.severity.items()]:
         items.append(("Severities", f"The study file sets {joined(changed)}."))
-    if passed := sorted(audit.checked - {each.rule for each in findings}):
+    if passed := sorted(audit.checked - rules.keys()):
         items.append(("Passed", f"{', '.join(passed)}."))
     for at, reason in enumerate(dict.fromkeys(audit.skipped.values())):
-        rules = sorted(rule for rule, why in audit.skipped.items() if why == reason)
-        items.append(("Not checked" * (not at), f"{', '.join(rules)}: {reason}."))
+        skipped = sorted(rule for rule, why in audit.skipped.items() if why == reason)
+        items.append(("Not checked" * (not at), f"{', '.join(skipped)}: {reason}."))
     yield Points(items)
 
 

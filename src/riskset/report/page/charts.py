@@ -75,7 +75,9 @@ def curves(frames: Mapping[str, pl.DataFrame], y: str = "estimate", style: Style
     """One for each label. Estimates have their limits unless there are too many to tell apart; past that, grey."""
     limits, items = y == "estimate" and len(frames) <= MOST_BANDS, list(frames.items())
     others = items[MOST_SERIES:][:MOST_OTHERS]
-    grey = [series(f"{len(others)} more", frame, y, colour=GREY) for _, frame in others]
+    rest = len(items) - MOST_SERIES
+    name = others[0][0] if rest == 1 else f"{rest} more" if rest == len(others) else f"{len(others)} of {rest} more"
+    grey = [series(name, frame, y, colour=GREY) for _, frame in others]
     named = enumerate(items[:MOST_SERIES])
     return [series(label, frame, y, "time", at, style, limits) for at, (label, frame) in named] + grey
 

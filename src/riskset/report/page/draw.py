@@ -73,12 +73,13 @@ def _figure(chart: Chart) -> Figure:
     for at, panel in enumerate(panels):
         written = max((len(label(name, most)) for name in [*panel.rows, *panel.counts]), default=0)
         left = max(written * _LETTER + (0.35 if panel.counts else 0.2), 0.75)
-        bottom = height - legend - (at // across + 1) * (above + tall + below) + below
-        box = (at % across * wide + left) / _WIDTH, bottom / height, (wide - left - 0.25) / _WIDTH, tall / height
+        own = tall if panel.rows else min(tall, 2.6)
+        bottom = height - legend - at // across * (above + tall + below) - above - own
+        box = (at % across * wide + left) / _WIDTH, bottom / height, (wide - left - 0.25) / _WIDTH, own / height
         axes = figure.add_axes(box)
         for each in panel.series:
             handles.setdefault(each.label, _plot(axes, each, bool(panel.rows)))
-        _frame(axes, panel, most, tall)
+        _frame(axes, panel, most, own)
         _counts(figure, axes, panel, most, left)
     if names:
         shown, labels = [handles[name] for name in names], [label(name, 40) for name in names]

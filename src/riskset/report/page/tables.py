@@ -7,12 +7,12 @@ import polars as pl
 
 from riskset.designs.result import Result
 from riskset.language.values import show
-from riskset.report.page.words import Row, clipped
+from riskset.report.page.words import Row
 from riskset.report.summaries import sections_of
-from riskset.report.summaries.cells import Section, number, spread
+from riskset.report.summaries.cells import Section, clipped, number, spread
 from riskset.results import Table
 
-MOST_ROWS, MOST_TIMES, MOST_COLUMNS, MOST_LETTERS, MOST_SECTIONS = 60, 13, 12, 300, 40
+MOST_ROWS, MOST_TIMES, MOST_COLUMNS, MOST_LETTERS, MOST_SECTIONS = 60, 13, 12, 800, 40
 
 
 def tables(result: Result, *names: str) -> Iterator[Section]:

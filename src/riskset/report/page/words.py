@@ -8,7 +8,7 @@ from riskset.designs.result import Result
 from riskset.language.formula import Formula
 from riskset.language.syntax import Node
 from riskset.report.formats import counted, printable
-from riskset.report.summaries.cells import with_interval
+from riskset.report.summaries.cells import clipped, with_interval
 from riskset.spec.study import Study
 
 Row = Mapping[str, Any]
@@ -17,11 +17,6 @@ MOST_NAMED = 12
 
 def code(text: object) -> str:
     return f"`` {text} ``" if "`" in str(text) else f"`{text}`"
-
-
-def clipped(text: str, most: int) -> str:
-    """Both ends are kept, since long names often differ only in their last letters."""
-    return text if len(text) <= most else f"{text[: most * 2 // 3]}\N{HORIZONTAL ELLIPSIS}{text[1 - most // 3 :]}"
 
 
 def label(text: str, most: int) -> str:
@@ -96,7 +91,7 @@ def selection(study: Study) -> list[str]:
         said.append(f"We defined {joined(shown)}.")
     if criteria:
         listed = joined(f"{name} ({quoted(study, node)})" for name, node in criteria.items())
-        said.append(f"The entry criteria, judged in this order, were {listed}.")
+        said.append(f"To enter, a subject had to meet {listed}{', judged in this order' * (len(criteria) > 1)}.")
     if data.weight:
         said.append(f"The sampling weight {code(data.weight)} multiplied into every fit and average.")
     return said

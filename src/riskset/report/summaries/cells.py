@@ -46,6 +46,11 @@ def with_interval(row: Mapping[str, Any] | None, digits: int = 3) -> str:
     return "{} ({}, {})".format(*(f"{value:z,.{decimals}f}" for value in values))
 
 
+def clipped(text: str, most: int) -> str:
+    """Both ends are kept, since long names often differ only in their last letters."""
+    return text if len(text) <= most else f"{text[: most * 2 // 3]}...{text[3 - most // 3 :]}"
+
+
 def spread(items: Sequence[Any], most: int) -> list[Any]:
     """At most so many items, evenly spaced and ending with the last."""
     return list(items) if len(items) <= most else [items[len(items) * (at + 1) // most - 1] for at in range(most)]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import chain
 
 from riskset.designs.result import Result
-from riskset.report.curves import fitted, rows_of
+from riskset.report.curves import by, fitted, rows_of
 from riskset.report.page.blocks import Block, Contents, Points
 from riskset.report.page.diagrams import attrition
 from riskset.report.page.histories import answer, figures
@@ -33,11 +33,14 @@ def contents(result: Result) -> Contents:
 def _cohort(result: Result, study: HistoryStudy) -> Iterator[Block]:
     yield from transitions(result, study)
     yield from attrition(result)
-    cells = [
+    baseline = rows_of(result, "baseline")
+    # Everybody has a time of entry.
+    cells = [("subjects", state, f"{max(rows['subjects']):,}") for state, rows in by(baseline, "state").items()]
+    cells += [
         (f"{row['variable']} = {row['level']}, n (%)", row["state"], f"{row['subjects']:,} ({row['share']:.1%})")
         if row["level"] is not None
         else (f"{row['variable']}, mean (SD)", row["state"], mean_and_sd(row))
-        for row in rows_of(result, "baseline").to_dicts()
+        for row in baseline.to_dicts()
         if row["variable"] not in (study.data.subject, study.data.cluster)
     ]
     yield from characteristics("Subjects at entry", cells, "Unweighted, by the state in which they enter.")

@@ -64,6 +64,8 @@ def _occupancy(result: Result, study: HistoryStudy, name: str) -> str:
     found, states = found.filter(pl.col("time") == pl.max("time")), study.states.names
     survival = len(states) == 2
     found = found.filter(group=states[0]) if survival else found
+    if len(states) > MOST_TOLD:
+        found = found.sort("term", "estimate", descending=[False, True])
     split = analysis.by.text if isinstance(analysis, AalenJohansen) and analysis.by else ""
     groups = list(by(found, "term").items())[: MOST_TOLD if survival else 2]
     told = [

@@ -6,6 +6,7 @@ import polars as pl
 
 from riskset.designs.result import Result
 from riskset.report.curves import by, rows_of, state_curves
+from riskset.report.formats import counted
 from riskset.report.page.charts import (
     MOST_BANDS,
     MOST_ROWS,
@@ -59,7 +60,7 @@ def occupancy(result: Result, study: HistoryStudy, names: list[str]) -> Iterator
             analytic = ", here analytic and not bootstrapped" * bool(analysis.bootstrap)
             caption += f" Shading gives pointwise 95% intervals{analytic}."
         caption += f" Curves join the estimates at {frame['time'].n_unique()} times."
-        caption += f" {hidden:,} more groups are in `tables/occupancy.csv`." * bool(hidden)
+        caption += f" `tables/occupancy.csv` has {counted(hidden, 'more group')}." * bool(hidden)
         title = f"State probabilities, from {code(name)}"
         yield Chart(f"occupancy-{list(study.analyses).index(name) + 1}", title, caption, panels)
 
@@ -68,7 +69,10 @@ def _panel(study: HistoryStudy, lines: dict[str, pl.DataFrame], y: str, title: s
     known = {label or "all": each for label, each in list(lines.items())[:MOST_SERIES] if each["at_risk"].count()}
     times = sorted({time for each in known.values() for time in each["time"]})
     ticks = round_multiples(times, most)
-    counts = {label: counts_at(each, "at_risk", ticks) for label, each in known.items()}
+    # Nobody is yet at risk at the very moment when everybody starts.
+    started = (pl.col("time") > pl.min("time")) | (pl.col("at_risk") > 0)
+    shown = list(known.items())[: MOST_BANDS if title else None]
+    counts = {label: counts_at(each.filter(started), "at_risk", ticks) for label, each in shown}
     return Panel(Axis(_time(study), ticks=ticks), Axis(y, "percent"), curves(lines), title, counts=counts)
 
 

@@ -83,7 +83,7 @@ def methods(result: Result, study: HistoryStudy, names: list[str]) -> Iterator[s
     )
     if timing.entry or timing.start:
         entry = quoted(study, timing.entry) if timing.entry else "the start of their first spell"
-        yield f"Subjects were at risk only after {entry} (left truncation)."
+        yield f"Subjects were at risk only after {entry}, which allows for delayed entry."
     yield from ["A transition exactly at entry did not count."] * (timing.event_at_entry == "exclude")
     yield from selection(study)
     for name in names:

@@ -101,9 +101,9 @@ def _ratios(result: Result, study: PeriodStudy, name: str) -> str:
     compares = "rates" if isinstance(analysis, Cox) else "the odds"
     return (
         f"In the analysis {code(name)}, if the assumptions below hold, the {what} of {code(study.outcome.event)} is "
-        f"{told}{', among other terms' * (len(rows) > MOST_TOLD)}. It is for one unit of the term, with the model's "
-        f"other terms held fixed, and compares {compares} of the event within a period among those still at risk. "
-        f"It is not a ratio of risks. {compatible(rows[0], 1) * (len(rows) == 1)}"
+        f"{told}{', among other terms' * (len(rows) > MOST_TOLD)}. {compatible(rows[0], 1) * (len(rows) == 1)} "
+        f"The {what} is for one unit of the term, with the model's other terms held fixed. It compares {compares} of "
+        "the event within a period, among those still at risk, and is not a ratio of risks."
     )
 
 

@@ -7,7 +7,7 @@ import polars as pl
 from riskset.designs.result import Result
 from riskset.report.curves import by, risk_curves, rows_of
 from riskset.report.page import charts
-from riskset.report.page.charts import GREY, MOST_BANDS, MOST_SERIES, Axis, Chart, Panel, Series
+from riskset.report.page.charts import GREY, MOST_BANDS, MOST_ROWS, MOST_SERIES, Axis, Chart, Panel, Series
 from riskset.report.page.periods.answer import main_quantity, when
 from riskset.report.page.words import code
 from riskset.report.summaries.periods import common_time, describe_method
@@ -36,7 +36,10 @@ def _risks(result: Result, study: PeriodStudy, name: str) -> Chart:
         analytic = bool(study.analyses[name].bootstrap) and rows_of(result, "curves", analysis=name).height > 0
         caption += f"Shading gives pointwise 95% intervals{', here analytic and not bootstrapped' * analytic}. "
         if bands := _bands(result, name, list(regimes)):
-            lines, caption = lines + bands, caption + "Dotted lines hold for all the reported times at once. "
+            lines, caption = (
+                lines + bands,
+                caption + "Dotted lines in colour are 95% bands that hold for all the reported times at once. ",
+            )
     if (observed := result.pick("observed", "risk").filter(span)).height:
         lines.append(charts.series("as treated in the data", observed, colour=GREY, style="dotted"))
     everyone = rows_of(result, "denominators").filter(span)
@@ -70,6 +73,7 @@ def side_by_side(result: Result, study: PeriodStudy, names: list[str]) -> Iterat
         return
     what, outcome = main_quantity(study), study.outcome_column
     found = result.estimates.filter(pl.col("analysis").is_in(names), time=time).drop_nulls("estimate")
+    found = found.filter(pl.col("quantity").is_in([what, f"{what}_difference"]))
     found = found.with_columns(label="group", kind="analysis")
     if found["analysis"].n_unique() == 1 and len(study.regimes) <= MOST_BANDS:
         if risk_curves(result, found["analysis"][0])["time"].n_unique() > 1:
@@ -81,9 +85,15 @@ def side_by_side(result: Result, study: PeriodStudy, names: list[str]) -> Iterat
         if risk
         else Axis("Difference in means", mark=0),
     }
-    if panels := [charts.forest(rows, x) for name, x in axes.items() if (rows := found.filter(quantity=name)).height]:
-        caption = "Lines are 95% intervals."
-        caption += " Estimators that rest on different models should agree if those models are right." * (
-            len(names) > 1
-        )
+    references = {study.regimes_of(study.analyses[name])[0] for name in found["analysis"].unique()}
+    titles = {what: "Each regime", f"{what}_difference": "Contrasts"}
+    if len(references) == 1:
+        found = found.with_columns(pl.col("label").str.strip_suffix(f" vs {min(references)}"))
+        titles[f"{what}_difference"] = f"Against {min(references)}"
+    if panels := [charts.forest(found.filter(quantity=x), axes[x], titles[x]) for x in axes if x in found["quantity"]]:
+        kinds = found["analysis"].n_unique()
+        caption = f"From {code(found['analysis'][0])}. " * (kinds == 1) + "Lines are 95% intervals."
+        caption += f" The first {MOST_ROWS} regimes are drawn." * (len(study.regimes) > MOST_ROWS)
+        caption += f" The first {MOST_SERIES} analyses are drawn." * (kinds > MOST_SERIES)
+        caption += " Estimators that rest on different models should agree if those models are right." * (kinds > 1)
         yield Chart("estimates", f"The estimates side by side, {when(study, time)}", caption, panels)

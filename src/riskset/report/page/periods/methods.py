@@ -6,7 +6,8 @@ from riskset.designs.result import Result
 from riskset.language.syntax import Node
 from riskset.language.values import show
 from riskset.report.formats import counted
-from riskset.report.page.words import clipped, code, intervals, joined, named, quoted, selection, terms, total, units
+from riskset.report.page.words import code, intervals, joined, named, quoted, selection, terms, total, units
+from riskset.report.summaries.cells import clipped
 from riskset.spec.periods.analyses import Cox, Ipw, PooledLogistic, Recursion, Tmle, WeightedAnalysis
 from riskset.spec.periods.sections import RegimeRule, WeightModel
 from riskset.spec.periods.study import PeriodStudy
@@ -16,10 +17,8 @@ _LINKS = {"logit": "logistic", "probit": "probit", "cloglog": "complementary log
 
 def methods(result: Result, study: PeriodStudy, names: list[str]) -> Iterator[str]:
     times, outcome = result.pick("treatment", "eligible")["time"], study.outcome
-    yield (
-        f"We followed {counted(total(result, 'subjects'), 'subject')} period by period, from "
-        f"{code(study.timing.index)} {show(times.min())} to {show(times.max())}."
-    )
+    span = f"period by period, from {code(study.timing.index)} {show(times.min())} to {show(times.max())}"
+    yield f"We followed {counted(total(result, 'subjects'), 'subject')} {span if len(times) > 1 else 'for one period'}."
     yield from ["Subjects could enter after the first period."] * study.timing.late_entry
     yield from selection(study)
     if outcome.event:
@@ -39,7 +38,9 @@ def methods(result: Result, study: PeriodStudy, names: list[str]) -> Iterator[st
     for column, models in study.weight_models.items():
         yield _weight_model(study, column, models)
     if study.weight_models and any(study.analyses[name].uses_weights for name in names):
-        yield "Each weight was the product over time of the inverse probabilities of what was observed."
+        stable = any(each.numerator for each in study.weight_models.values())
+        numerators = ", with their numerators unless it is called unstabilised" * stable
+        yield f"Each weight was the product over time of the inverse probabilities of what was observed{numerators}."
     if limits := study.weights.truncate:
         yield f"Weights were capped at their {limits[0]:g} and {limits[1]:g} quantiles."
     for name in names:

@@ -4,7 +4,7 @@ import polars as pl
 
 from riskset.designs.result import Result
 from riskset.language.values import show
-from riskset.report.curves import by, rows_of
+from riskset.report.curves import by, fit_of, rows_of
 from riskset.report.formats import counted
 from riskset.report.page.words import Row, code, compatible, estimate, joined, percent, total
 from riskset.spec.visits.study import VisitStudy
@@ -30,11 +30,6 @@ def data(result: Result, study: VisitStudy) -> str:
     )
 
 
-def fit_of(study: VisitStudy, name: str) -> str:
-    """The fit that stands for an analysis. A sweep has many, and is read against its ignorable one."""
-    return ignorable(name) if is_sweep(study.analyses[name]) else name
-
-
 def answer(result: Result, study: VisitStudy, names: list[str]) -> list[str]:
     if not names:
         return ["The study has no analysis, so its cohort is only described."]
@@ -46,7 +41,9 @@ def answer(result: Result, study: VisitStudy, names: list[str]) -> list[str]:
         return estimate(row, " percentage points", 100) if binary else estimate(row)
 
     means = own.filter(quantity="mean").head(MOST_TOLD + 1).to_dicts()
-    told = joined(f"{percent(row) if binary else estimate(row)} in {code(row['group'])}" for row in means)
+    arm, value = code(study.treatment.column), percent if binary else estimate
+    told = joined(f"{value(row)} where {arm} is {code(row['group'])}" for row in means)
+    told += ", among other arms" * (own.filter(quantity="mean").height > len(means))
     fit = f"the analysis {code(name)}" if name == fit_of(study, name) else "a fit with visits missing at random"
     said = [
         f"If the assumptions below hold, the {'probability' if binary else 'mean'} of {code(study.outcome.value)} at "
@@ -74,7 +71,7 @@ def _tipping(result: Result, study: VisitStudy, name: str) -> list[str]:
         )
         if frame["includes_zero"].all() or not frame["includes_zero"].any():
             said.append(
-                f"{text}{code(contrast)} includes 0 at {'every' if frame['includes_zero'].all() else 'no'} value tried."
+                f"{text}{code(contrast)} {'in' if frame['includes_zero'].all() else 'ex'}cludes 0 at every value tried."
             )
             continue
         tip, terms = frame.filter("tipping_point").row(0, named=True), swept_terms(frame)

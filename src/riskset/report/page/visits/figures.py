@@ -6,7 +6,7 @@ import polars as pl
 
 from riskset.designs.result import Result
 from riskset.language.values import show
-from riskset.report.curves import by, rows_of
+from riskset.report.curves import by, fit_of, rows_of
 from riskset.report.page.charts import (
     MOST_BANDS,
     MOST_ROWS,
@@ -22,8 +22,8 @@ from riskset.report.page.charts import (
     round_times,
     series,
 )
-from riskset.report.page.visits.answer import fit_of, swept_terms
-from riskset.report.page.words import code
+from riskset.report.page.visits.answer import swept_terms
+from riskset.report.page.words import code, named
 from riskset.spec.visits.study import VisitStudy
 from riskset.spec.visits.sweep import ignorable, is_sweep, table_name
 
@@ -106,6 +106,7 @@ def _sweep(result: Result, study: VisitStudy, name: str) -> Iterator[Chart]:
         "not. Below 0, high outcomes are more often missed. The tipping point is the value tried, nearest to 0, at "
         "which the 95% interval includes 0."
     )
+    caption += f" Each row gives {named(terms)}." * (len(terms) > 2)
     caption += f" The first {MOST_ROWS} settings are drawn." * (len(terms) > 2 and frame.height > MOST_ROWS)
     title = f"The difference at {_last(study)} as missed visits depend on the outcome, from {code(name)}"
     yield Chart(f"tipping-{list(study.analyses).index(name) + 1}", title, caption, panels)
@@ -119,7 +120,8 @@ def _settings(study: VisitStudy, frame: pl.DataFrame, terms: list[str], contrast
         lines += [series("tipping point", tips, x=terms[0], colour=1, style="points", limits=True)] * (tips.height > 0)
         return Panel(axes[0], _difference(study), lines, contrast)
     if len(terms) > 2:
-        return forest(frame.with_columns(label="analysis", kind=pl.lit("")), _difference(study), contrast)
+        labels = pl.Series([", ".join(map(show, values)) for values in frame.select(terms).rows()])
+        return forest(frame.with_columns(label=labels, kind=pl.lit("")), _difference(study), contrast)
     grid = frame.with_columns(x=terms[0], y=terms[1])
     marks = [
         Series("the interval excludes 0", grid.filter(~pl.col("includes_zero")).select("x", "y"), 0, "points"),
