@@ -52,7 +52,7 @@ def test_the_answer_is_the_one_worked_out_by_hand(tmp_path):
     # The error of the difference is sqrt(0.4 * 0.6 / 50 + 0.2 * 0.8 / 50).
     assert signed("-20.0 percentage points (95% CI -37.5 to -2.5). That interval lies wholly below 0.") in answer
     flow = labels(page.figures["attrition"])
-    assert {"110 subjects", "Left out: 10", "100 subjects", "Follow-up ended earlier: 30", "70 subjects"} <= set(flow)
+    assert {"110 subjects", "Left out: 10", "100 subjects", "Follow-up ended: 30", "70 subjects"} <= set(flow)
     assert "To enter, a subject had to meet adult (age >= 18)" in page.text
 
 
@@ -93,6 +93,15 @@ def test_the_methods_and_assumptions_follow_the_study_file(tmp_path):
     assert {"timeline", "attrition", "risk-1", "estimates", "weights", "overlap", "balance"} <= set(plain.figures)
 
 
+def test_a_competing_event_is_part_of_the_answer(tmp_path):
+    content, table = by_hand()
+    content["timing"]["order"].append("other")
+    table = table.with_columns(other=pl.Series([0] * 45 + [1] * 5 + [0] * 30 + [1] * 30))
+    changes = {"outcome": {"event": "y", "competing": "other"}, "regimes": {"never": 0, "always": 1}}
+    page = fitted(tmp_path, content | changes, table)[1]
+    assert re.search(r"competing other would be 10.0% \(.*?\) under never and 40.0% \(.*?\) under always", page.text)
+
+
 def test_numbers_at_risk_are_each_regimes_followers(tmp_path):
     result, page = fitted(tmp_path, *studies.periods(analyses={"ipw": {"method": "ipw"}}))
     found = labels(page.figures["risk-1"])
@@ -106,9 +115,7 @@ def test_numbers_at_risk_are_each_regimes_followers(tmp_path):
 def test_event_histories(tmp_path):
     result, page = fitted(tmp_path, *studies.histories())
     dead = row(result, "curves", "probability", term="m", group="dead", time=8)
-    assert (
-        f"{dead['estimate']:.1%} (95% CI {dead['lower']:.1%} to {dead['upper']:.1%}) for dead where g is m" in page.text
-    )
+    assert f"{dead['estimate']:.1%} (95% CI {dead['lower']:.1%} to {dead['upper']:.1%}) for dead" in page.text
     assert (
         "the Markov assumption" in page.text and "with a Weibull baseline, with proportional hazards in g" in page.text
     )

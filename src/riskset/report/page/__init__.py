@@ -69,5 +69,5 @@ def _shown(value: object) -> object:
 
 def _marked(text: str) -> Markup:
     """Escaped, with what is in backticks set as code."""
-    safe = str(escape(printable(text).replace("->", "\N{RIGHTWARDS ARROW}")))
+    safe = str(escape(printable(text).replace("->", "\N{NO-BREAK SPACE}\N{RIGHTWARDS ARROW} ")))
     return Markup(_CODE.sub(lambda found: f"<code>{found[1] or found[2]}</code>", safe))

@@ -88,7 +88,5 @@ def _provenance(manifest: Manifest) -> Points:
     hashes = [f"{each['file'] or 'a table in memory'} {code(each['sha256'])}" for each in files]
     hashes[MOST_FILES:] = [f"{len(files) - MOST_FILES:,} more are in `manifest.json`."] * (len(files) > MOST_FILES)
     items = [("Software", ", ".join(f"{name} {number}" for name, number in manifest["versions"].items()))]
-    items += [("Seeds", ", ".join(f"{code(x)}: {seed}" for x, seed in manifest["seed"].items()))] * bool(
-        manifest["seed"]
-    )
+    items += [("Seeds", ", ".join(f"{x}: {seed}" for x, seed in manifest["seed"].items()))] * bool(manifest["seed"])
     return Points(items + [("SHA-256" * (not at), text) for at, text in enumerate(hashes)])

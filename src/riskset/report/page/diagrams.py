@@ -105,7 +105,7 @@ def attrition(result: Result) -> list[Diagram]:
     stages = [("In the data", entry["remaining"][0], "", entry[:0]), ("In the cohort", size, "Left out", entry[1:])]
     if entry.height < frame.height:
         ends = frame.filter(pl.col("stage") != "entry", pl.col("step") != "followed to the end", pl.col("subjects") > 0)
-        stages.append(("Followed to the end", size - ends["subjects"].sum(), "Follow-up ended earlier", ends))
+        stages.append(("Followed to the end", size - ends["subjects"].sum(), "Follow-up ended", ends))
     x = 125 if any(losses.height for *_, losses in stages) else WIDTH / 2
     boxes: list[Box] = []
     arrows, top = [], 0.0

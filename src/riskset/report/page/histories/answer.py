@@ -69,15 +69,15 @@ def _occupancy(result: Result, study: HistoryStudy, name: str) -> str:
     split = analysis.by.text if isinstance(analysis, AalenJohansen) and analysis.by else ""
     groups = list(by(found, "term").items())[: MOST_TOLD if survival else 2]
     told = [
-        joined(percent(row) + f" for {code(row['group'])}" * (not survival) for row in rows.head(MOST_TOLD).to_dicts())
-        + f" where {code(split)} is {code(value)}" * bool(split)
+        f"where {code(split)} is {code(value)}, " * bool(split)
+        + joined(percent(x) + f" for {code(x['group'])}" * (not survival) for x in rows.head(MOST_TOLD).to_dicts())
         for value, rows in groups
     ]
     more = " The results below have the rest." * (found.height > sum(min(rows.height, MOST_TOLD) for _, rows in groups))
     return (
         f"In the analysis {code(name)}, for {start_of(study, name)}, the probability of being in "
-        f"{code(states[0]) if survival else 'each state'} at time {show(found['time'][0])} is "
-        f"{joined(told) if survival else '; and '.join(told)}.{more}"
+        f"{code(states[0]) if survival else 'each state'} at time {show(found['time'][0])} is"
+        f"{':' * bool(split)} {'; '.join(told)}.{more}"
     )
 
 

@@ -103,7 +103,7 @@ def cumulative(result: Result, study: HistoryStudy) -> Iterator[Chart]:
             )
             for move, each in list(moves.items())[:MOST_BANDS]
         ]
-        caption = "The slope is the rate. Early jumps come from small risk sets."
+        caption = "The slope is the rate. Large jumps come from small risk sets."
         if frame["fitted"].count():
             caption += " A model that fits has the same slope as the Nelson-Aalen estimate, which needs no model."
         caption += f" The first {len(panels)} of {len(moves)} transitions are drawn." * (len(moves) > len(panels))

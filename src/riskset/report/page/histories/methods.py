@@ -46,9 +46,10 @@ def assumptions(study: HistoryStudy, names: list[str]) -> Iterator[tuple[str, st
         forward = [name for name in names if name not in resets]
         said = [
             f"In {named(forward)}, rates depend on the present state and time, and not on how or when the state was "
-            "reached (the Markov assumption), except through covariates. Aalen-Johansen probabilities for a whole "
-            "cohort that is followed from the start do not need this."
+            "reached (the Markov assumption), except through covariates."
         ] * bool(forward)
+        if len(models) < len(names):
+            said.append("Aalen-Johansen probabilities for a whole cohort followed from the start do not need this.")
         said += [f"In {named(resets)}, rates depend on the time since the last transition."] * bool(resets)
         yield "The past", " ".join(said)
     if models:

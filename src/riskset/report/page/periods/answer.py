@@ -60,6 +60,12 @@ def answer(result: Result, study: PeriodStudy, names: list[str]) -> list[str]:
     for regime in regimes[:MOST_TOLD]:
         contrast = _contrast(rows, what, f"{regime} vs {reference}")
         said.append(f"Under {code(regime)} it would be {told(rows[what, regime])}: {contrast}")
+    rivals = [
+        f"{percent(rows['competing_risk', regime])} under {code(regime)}"
+        for regime in [reference, *regimes[:MOST_TOLD]]
+        if ("competing_risk", regime) in rows
+    ]
+    said += [f"The risk of the competing {code(study.outcome.competing)} would be {joined(rivals)}."] * bool(rivals)
     if len(regimes) > MOST_TOLD:
         said.append(f"The results below have {counted(len(regimes) - MOST_TOLD, 'more regime')}.")
     if len(names) > 1:

@@ -39,7 +39,7 @@ def methods(result: Result, study: PeriodStudy, names: list[str]) -> Iterator[st
         yield _weight_model(study, column, models)
     if study.weight_models and any(study.analyses[name].uses_weights for name in names):
         stable = any(each.numerator for each in study.weight_models.values())
-        numerators = ", with their numerators unless it is called unstabilised" * stable
+        numerators = "; stabilised weights also held the numerators" * stable
         yield f"Each weight was the product over time of the inverse probabilities of what was observed{numerators}."
     if limits := study.weights.truncate:
         yield f"Weights were capped at their {limits[0]:g} and {limits[1]:g} quantiles."

@@ -11,6 +11,7 @@ from riskset.report.page.diagrams import attrition
 from riskset.report.page.tables import characteristics, mean_and_sd, summaries, tables
 from riskset.report.page.visits import answer, checks, figures
 from riskset.report.page.visits.methods import assumptions, methods
+from riskset.report.page.words import code
 from riskset.report.summaries import visits_assumptions
 from riskset.report.summaries.cells import count
 from riskset.spec.visits.study import VisitStudy
@@ -60,4 +61,6 @@ def _cohort(result: Result, study: VisitStudy) -> Iterator[Block]:
     ]
     note = "Among those with a recorded value" + ", with the sampling weights" * bool(study.data.weight) + "."
     yield from characteristics("Baseline characteristics, by arm and dropout", cells, note)
-    yield from tables(result, "response_patterns")
+    for patterns in tables(result, "response_patterns"):
+        # Visits line up only in letters of one width.
+        yield replace(patterns, rows=[[arm, code(marks), *rest] for arm, marks, *rest in patterns.rows])

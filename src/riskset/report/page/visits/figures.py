@@ -69,6 +69,8 @@ def _last(study: VisitStudy) -> str:
 
 
 def _difference(study: VisitStudy) -> Axis:
+    if study.is_binary:
+        return Axis("Difference, in percentage points", "points", 0)
     return Axis(f"Difference in mean {study.outcome.value}", mark=0)
 
 
