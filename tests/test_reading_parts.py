@@ -36,7 +36,7 @@ def test_parts_hold_every_row_once_and_whole_clusters(tmp_path, suffix, cluster,
     assert sum(part[key].n_unique() for part in parts) == table[key].n_unique()
     pooled = pl.concat(parts, how="vertical_relaxed")
     assert pooled.sort("<row>")["x"].to_list() == table["x"].to_list()
-    assert pooled["<row>"].is_sorted() or order != "x"
+    assert order != "x" or all(part["id"].rle().len() == part["id"].n_unique() for part in parts)
 
 
 def test_a_subject_in_two_clusters_stays_whole(tmp_path):

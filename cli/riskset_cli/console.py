@@ -1,6 +1,9 @@
 """A command's surroundings: its consoles, its progress bars and its exit code."""
 
+import ctypes
+import gc
 import os
+import platform
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,6 +14,7 @@ import typer
 from rich.console import Console
 
 PIPE_WIDTH = 120
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 
 
 def stdout() -> Console:
@@ -42,8 +46,14 @@ def running(jobs: int | None = None, quiet: bool = False, show_rows: bool = Fals
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if jobs:
         os.environ["POLARS_MAX_THREADS"] = str(jobs)
+    _keep_freed_memory()
+    # Imports make many objects and no garbage, so the collector need not look at them, now or at exit.
+    gc.disable()
     from riskset import AuditError, RisksetError, progress
     from riskset.report import terminal
+
+    gc.freeze()
+    gc.enable()
 
     try:
         with progress.shown_on(_bar if stderr().is_terminal and not quiet else None):
@@ -57,6 +67,13 @@ def running(jobs: int | None = None, quiet: bool = False, show_rows: bool = Fals
     except RisksetError as error:
         terminal.print_problems(stderr(), error.problems)
         raise typer.Exit(error.exit_code) from None
+
+
+def _keep_freed_memory() -> None:
+    """glibc would hand each freed array back to the system, and pay for every page of the next one."""
+    if platform.libc_ver()[0] == "glibc":
+        for parameter, size in ((_TRIM_THRESHOLD, 64 << 20), (_MMAP_THRESHOLD, 32 << 20)):
+            ctypes.CDLL(None).mallopt(parameter, size)
 
 
 @contextmanager

@@ -48,7 +48,7 @@ class Conversion:
 
     def __call__(self, values: pl.Series, want: Want) -> pl.Series:
         if self.kind is Kind.ID:
-            return values
+            return values.cast(pl.Int64 if self.as_written else pl.String)
         if values.dtype == pl.Null:
             return values.cast(_TYPES.get(self.kind, pl.Int8))
         if self.kind in (Kind.NUMBER, Kind.INDICATOR):

@@ -1,6 +1,6 @@
 """Cutting pieces of a table anew, into parts that hold whole clusters.
 
-Rows that already stand together keep their order. Others are dealt into parts by a hash of their key.
+Rows that already stand together stay together. Others are dealt into parts by a hash of their key.
 """
 
 from bisect import bisect_right
@@ -74,7 +74,9 @@ def _together(pieces: Parts[pl.DataFrame], key: pl.Expr, rows: int, most: int, n
         return Parts(runner, gathered(runner, [pieces.handles]))
     if cuts := _cuts(pieces, key, rows):
         _check_size(int(np.diff(cuts).max()), rows, most, name)
-        return Parts(runner, _recut(pieces, np.cumsum([0, *heights]).tolist(), cuts))
+        return Parts(
+            runner, _pooled(runner, _recut(pieces, np.cumsum([0, *heights]).tolist(), cuts), np.diff(cuts), rows)
+        )
     sizes = pieces.total(lambda frame: np.bincount(_buckets(frame, key), minlength=1 << _BUCKET_BITS))
     _check_size(sizes.max(), rows, most, name)
     edges = [*(run.start for run in runs_of(sizes.tolist(), rows)), len(sizes)]
@@ -95,14 +97,15 @@ def _cuts(pieces: Parts[pl.DataFrame], key: pl.Expr, rows: int) -> list[int] | N
         starts = run_openers(keys).arg_true()
         return starts.to_numpy(), keys.gather(starts).hash().to_numpy(), len(keys), [*keys.head(1), *keys.tail(1)]
 
-    cuts, hashes, at, count, checked = [0], [], 0, 0, 0
+    cuts, hashes, at, opened, count, checked = [0], [], 0, 0, 0, 0
     last: list[str | None] = []
     for starts, found, height, ends in pieces.each(runs):
         continued = int(ends[:1] == last)
         starts, last = starts[continued:].astype(np.int64) + at, ends[1:] or last
-        # A piece that can stay as it is need not be copied.
-        if height and not continued and 2 * (at - cuts[-1]) >= rows:
-            cuts.append(at)
+        # A piece need not be copied, if the key that straddles its start becomes a part of its own.
+        if len(starts) and 2 * (at - cuts[-1]) >= rows:
+            cuts += [opened] * (continued and opened > cuts[-1]) + [int(starts[0])]
+        opened = int(starts[-1]) if len(starts) else opened
         while 4 * (at + height - cuts[-1]) > 5 * rows and len(starts) and starts[-1] >= cuts[-1] + rows:
             cuts.append(int(starts[np.searchsorted(starts, cuts[-1] + rows)]))
         hashes.append(found[continued:])
@@ -131,6 +134,15 @@ def _recut(pieces: Parts[pl.DataFrame], edges: list[int], cuts: list[int]) -> li
         done = batch[-1][-1] - 1
         handles[:done] = [None] * done
     return parts
+
+
+def _pooled(runner: Runner, parts: list[Any], sizes: Array, rows: int) -> list[Any]:
+    """The parts, with the small ones put together at the end."""
+    small = np.flatnonzero(8 * sizes < rows)
+    groups = [[parts[at] for at in small[run]] for run in runs_of(sizes[small].tolist(), rows)]
+    return [part for part, size in zip(parts, sizes, strict=True) if 8 * size >= rows] + gathered(
+        runner, list(filter(None, groups))
+    )
 
 
 def _span(bounds: tuple[int, int], *frames: pl.DataFrame) -> pl.DataFrame:

@@ -15,12 +15,12 @@ _BYTES_AN_ID = 80
 
 
 def coded(parts: Parts[pl.DataFrame], subject: str) -> Parts[pl.DataFrame]:
-    """The parts with a categorical subject, if that saves much. They are used up if so."""
-    if (rows := parts.total(len)) < LEAST_ROWS:
-        return parts
-    dictionary = _BYTES_AN_ID * parts.total(lambda frame: int(run_openers(frame[subject]).sum()))
-    pays = dictionary < min(6 * rows, parts.runner.task_memory // 4)
-    return parts.consume(partial(_coded, subject)) if pays else parts
+    """The parts with their subject as categories if that saves much, or else as text. They are used up."""
+    if (rows := parts.total(len)) >= LEAST_ROWS:
+        dictionary = _BYTES_AN_ID * parts.total(lambda frame: int(run_openers(frame[subject]).sum()))
+        if dictionary < min(6 * rows, parts.runner.task_memory // 4):
+            return parts.consume(partial(_recoded, subject, True))
+    return parts.consume(partial(_recoded, subject, False))
 
 
 def with_text_ids(frame: pl.DataFrame) -> pl.DataFrame:
@@ -32,8 +32,9 @@ def _is_coded(dtype: pl.DataType) -> bool:
     return isinstance(dtype, pl.Categorical) and dtype.categories.name() == _CATEGORIES
 
 
-def _coded(subject: str, frame: pl.DataFrame) -> pl.DataFrame:
+def _recoded(subject: str, as_codes: bool, frame: pl.DataFrame) -> pl.DataFrame:
+    if not as_codes and frame[subject].dtype == pl.String:
+        return frame
     opens = run_openers(frame[subject])
-    return frame.with_columns(
-        frame[subject].filter(opens).cast(pl.Categorical(_CATEGORIES)).gather(opens.cum_sum() - 1)
-    )
+    ids = frame[subject].filter(opens).cast(pl.String)
+    return frame.with_columns((ids.cast(pl.Categorical(_CATEGORIES)) if as_codes else ids).gather(opens.cum_sum() - 1))

@@ -59,7 +59,7 @@ class _Column:
         want, count = self.want, self.survey.count
         numbers, days, texts = count(*_NUMBERS), count(*_DATES), count(*_TEXTS)
         if want.role is Role.ID:
-            return Conversion(Kind.ID)
+            return Conversion(Kind.ID, as_written=self.survey.parsed and not self.survey.untidy)
         if want.is_text:
             return self._text()
         if want.role is Role.INDICATOR:

@@ -106,6 +106,10 @@ class Parts(Generic[T]):
             del groups[:step]
         return Parts(self.runner, kept)
 
+    def every(self, step: int) -> "Parts[T]":
+        """Some of the parts."""
+        return Parts(self.runner, self.handles[::step])
+
     def numbers(self) -> "Parts[int]":
         return Parts(self.runner, self.runner.store(range(len(self))))
 

@@ -1,6 +1,7 @@
 """From a study's data source to typed parts."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -57,6 +58,8 @@ def read_parts(study: Study, source: Source, runner: Runner) -> Parts[pl.DataFra
     for the audit to find.
     """
     data, wants, wide = study.data, wants_of(study), Wide.of(study)
+    if not (data.join or (subject := wants[data.subject]).read or subject.recode or subject.missing):
+        wants[data.subject] = replace(subject, whole=True)
     columns = {
         member: want
         # A source column that the study also uses on its own is read as one of its family.

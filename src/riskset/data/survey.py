@@ -66,7 +66,10 @@ def surveyed(values: pl.Series, rows: pl.Series, want: Want, decimal: str | None
     if values.dtype == pl.Null or not values.count():
         return values.cast(pl.String if want.role is Role.ID else pl.Null), Survey()
     if want.role is Role.ID:
-        return _ids(values, rows, want), Survey()
+        if want.whole and values.dtype.is_signed_integer() and values.dtype != pl.Int128:
+            return values.cast(pl.Int64), Survey(parsed=True)
+        ids = _ids(values, rows, want)
+        return ids, Survey(parsed=ids.dtype == pl.Int64, untidy=ids.dtype != pl.Int64)
     if not want.used and (values.dtype.is_nested() or values.dtype in (pl.Binary, pl.Time, pl.Object)):
         return pl.repeat(None, len(values), dtype=pl.Null, eager=True), Survey()
     values = _plain(values, rows)
@@ -183,6 +186,8 @@ def _ids(values: pl.Series, rows: pl.Series, want: Want) -> pl.Series:
     written = as_text(values.filter(opens))
     if values.dtype.is_numeric() and not (want.recode or want.missing):
         return written.gather(opens.cum_sum() - 1)
+    if want.whole and (whole := written.cast(pl.Int64, strict=False)).cast(pl.String).equals(written):
+        return whole.gather(opens.cum_sum() - 1)
     ids = cleaned(written, want).replace([cell for cell in MARKERS if cell not in want.spelled], None)
     for pattern, fault, remedy in (
         (_SHORTENED, "was shortened by a spreadsheet, as in 1.23E+11", "save the ids as text, from their source"),

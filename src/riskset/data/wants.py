@@ -40,6 +40,8 @@ class Want:
     missing: tuple[str, ...] = ()
     recode: Mapping[str, str] = field(default_factory=dict)
     date_format: str | None = None
+    whole: bool = False
+    """It is an id that may stay a whole number until the rows are in their parts."""
 
     @property
     def is_text(self) -> bool:

@@ -8,6 +8,7 @@ import polars as pl
 
 from riskset.audit.findings import Audit
 from riskset.cohort.sample import Sample
+from riskset.data.ids import with_text_ids
 from riskset.data.parts import Parts
 from riskset.estimators.bootstrap import Refit
 from riskset.estimators.output import Output
@@ -27,7 +28,7 @@ class Rows:
     """Fitted values do not compress."""
 
     def collect(self) -> pl.DataFrame:
-        return pl.concat(self.parts[0].each(self.make, *self.parts[1:]))
+        return with_text_ids(pl.concat(self.parts[0].each(self.make, *self.parts[1:])))
 
 
 @dataclass(frozen=True)

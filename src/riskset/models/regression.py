@@ -17,6 +17,8 @@ from riskset.numerics import newton
 from riskset.numerics.arrays import Array, ratio
 from riskset.numerics.families import Family, Likelihood, Logit, logit
 
+_FIRST_PARTS = 4
+
 
 @dataclass(frozen=True)
 class Response:
@@ -291,7 +293,14 @@ class Problem:
 
     def _roughly(self) -> Fit:
         """Near enough to start from. NaN if that is not soon reached, as under separation."""
-        near = self._thinned()._roughly() if self.regression.basis.is_large else None
+        near, step = None, len(self.matrices) // _FIRST_PARTS
+        if self.regression.basis.is_large and step > 1:
+            matrices, responses, units = (
+                each.every(step) for each in (self.matrices, self.responses, self.sample.units)
+            )
+            near = replace(
+                self, matrices=matrices, responses=responses, sample=replace(self.sample, units=units)
+            )._roughly()
         start = self._start() if near is None or np.isnan(near.theta).any() else near.theta
         return self._newton(start, np.arange(self.size), 0.1, passes=10)
 

@@ -5,18 +5,16 @@ import platform
 from concurrent.futures import ThreadPoolExecutor
 from hashlib import file_digest, sha256
 from importlib.metadata import version
-from io import BytesIO
 from pathlib import Path
 
 import polars as pl
 
 from riskset.audit.findings import Audit
-from riskset.data.ids import with_text_ids
 from riskset.data.source import Source, input_files
 from riskset.designs.result import Result
-from riskset.designs.stages import Rows
 from riskset.report.folder import PRIVATE, Folder
 from riskset.report.formats import audit_record
+from riskset.report.rows import write_rows
 from riskset.spec.study import Study
 
 FORMAT = 1
@@ -35,7 +33,7 @@ def write_results(
     with ThreadPoolExecutor(1) as pool:
         manifest = pool.submit(manifest_of, command, result.study, source)
         if result.built:
-            _write_rows(folder, result.built)
+            write_rows(folder, result.built)
             write_csv(folder, "estimates.csv", result.estimates)
         for table in result.tables.values():
             write_csv(folder, f"tables/{table.name}.csv", table.frame)
@@ -66,22 +64,6 @@ def write_csv(folder: Folder, name: str, frame: pl.DataFrame) -> None:
 
 def _whole_times(values: pl.Series) -> pl.Expr:
     return pl.lit(values.cast(pl.String).str.strip_suffix(".0") if values.name == "time" else values)
-
-
-def _write_rows(folder: Folder, rows: Rows) -> None:
-    stem, count, make = f"{PRIVATE}/{rows.name}.parquet", len(rows.parts[0]), rows.make
-
-    compression = rows.compression
-
-    def encode(*values: object) -> bytes:
-        # Workers may share no disk with this process, so they return the file's bytes.
-        with_text_ids(make(*values)).write_parquet(buffer := BytesIO(), compression=compression, statistics=False)
-        return buffer.getvalue()
-
-    names = [stem] if count == 1 else [f"{stem}/part-{number:05}.parquet" for number in range(count)]
-    with folder.creating(*names) as paths:
-        for path, content in zip(paths, rows.parts[0].each(encode, *rows.parts[1:]), strict=True):
-            path.write_bytes(content)
 
 
 def manifest_of(command: str, study: Study, source: Source | None) -> dict[str, object]:

@@ -58,15 +58,11 @@ def needs(study: PeriodStudy) -> Iterator[tuple[Reading, pl.Expr]]:
 
 def _predicted(study: PeriodStudy, reading: Reading, analysis: Recursion) -> Iterator[tuple[Reading, pl.Expr]]:
     """A recursion also predicts for those who are censored before their treatment."""
-    opens = study.opening_place(analysis)
-    if opens <= study.decision_place:
-        first = [at_risk(name) for name in study.stops if opens <= study.place(name) < study.decision_place]
-        covariates = tuple(node for node in reading.nodes if not study.reads_treatment(node))
-        if first or study.treatment.missing == "censor":
-            yield replace(reading, nodes=covariates), pl.col(first[0] if first else REACHED)
-    if opens > study.decision_place or any(study.place(name) < opens for name in study.censoring):
-        early = study.known_at_start(analysis.formula).inputs
-        yield replace(reading, nodes=early), pl.col(OPEN) & (pl.col(FOLLOWED) == 0)
+    losses = {study.place(name): at_risk(name) for name in study.censoring}
+    losses |= {study.decision_place: REACHED} if study.treatment.missing == "censor" else {}
+    for place, rows in losses.items():
+        if place <= study.decision_place:
+            yield replace(reading, nodes=study.known_before(analysis.formula, place).inputs), pl.col(rows)
 
 
 def needed_nodes(study: PeriodStudy) -> list[tuple[str, Node, pl.Expr]]:

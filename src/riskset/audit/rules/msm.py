@@ -93,6 +93,7 @@ def without_history(study: PeriodStudy) -> list[str]:
         name
         for name, analysis in study.analyses.items()
         if isinstance(analysis, PooledLogistic | Cox) and not _is_cloned(analysis)
+        if study.reads_treatment(*analysis.hazard.inputs)
         if not any(
             study.is_treatment(use) and (use.history or use.first) for use in study.scope.uses(*analysis.hazard.inputs)
         )

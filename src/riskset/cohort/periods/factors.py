@@ -23,9 +23,10 @@ def candidates(study: PeriodStudy) -> dict[Node, bool]:
     treatment = study.treatment
     atoms = treatment.model.atoms if treatment.model else ()
     declared = {input_of(atom) for atom in atoms if isinstance(atom, Call) and atom.function == "factor"}
-    columns = {node: study.scope.columns(node) for node in map(input_of, atoms)}
+    by = [treatment.by] if treatment.by else []
+    columns = {node: study.scope.columns(node) for node in [*map(input_of, atoms), *by]}
     inputs = (node for node, x in columns.items() if x != [study.timing.index] and study.data.subject not in x)
-    return {node: node in declared for node in inputs}
+    return {node: node in declared or node in by for node in inputs}
 
 
 def count_factors(values: Evaluator, study: PeriodStudy, inputs: dict[Node, bool]) -> FactorCounts:

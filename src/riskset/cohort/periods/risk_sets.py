@@ -126,7 +126,7 @@ def _follow_up(frame: pl.DataFrame, study: PeriodStudy) -> pl.DataFrame:
 
 
 def _with_cluster_history(frame: pl.DataFrame, study: PeriodStudy, calls: Sequence[Call]) -> pl.DataFrame:
-    subject = pl.col(study.data.subject)
+    subject = pl.col(study.data.subject).cast(pl.String)
     queue = [pl.col(study.data.cluster_order)] if study.data.cluster_order else []
     # Ids are text, but those that are numbers take their turns in numerical order.
     keys = [pl.col(PERIOD), *queue, subject.cast(pl.Float64, strict=False), subject]

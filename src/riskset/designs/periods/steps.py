@@ -5,7 +5,7 @@ from functools import partial
 
 from riskset.cohort.periods.cohort import Counts
 from riskset.designs.periods.cells import Calendar, Row
-from riskset.estimators.periods.timeline import Stage, Timeline
+from riskset.estimators.periods.timeline import Earlier, Stage, Timeline
 from riskset.spec.periods.analyses import Recursion
 
 _LISTED_PERIODS = 2000
@@ -45,14 +45,14 @@ def _recursion(calendar: Calendar, timeline: Timeline, counts: Counts | None) ->
         last = max(min(int(max(timeline.analysis.times) - calendar.grid.start) // calendar.grid.step, last), 0)
     periods: list[list[Row]] = [[] for _ in range(last + 2)]
     for stage in timeline.stages(int(timeline.moment(last, study.endpoints[-1])), losses):
-        if stage.period >= 0 or any(moment in losses for moment in range(stage.opens, stage.seen)):
-            periods[stage.period + 1].append(_stage(calendar, timeline, stage, last))
+        if stage.row >= 0:
+            periods[stage.row + (stage.period >= 0)].append(_stage(calendar, timeline, stage, last))
     yield from (("before the first decision", *row) for row in periods[0])
     yield from ((span, *row) for span, rows in calendar.runs(periods[1:]) for row in rows)
 
 
 def _stage(calendar: Calendar, timeline: Timeline, stage: Stage, last: int) -> Row:
-    study, analysis, period = calendar.study, timeline.analysis, max(stage.period, 0)
+    study, analysis, period = calendar.study, timeline.analysis, stage.row
     seen = [
         calendar.cell(name, period, at - period)
         for at in (period, period + 1)
@@ -60,12 +60,12 @@ def _stage(calendar: Calendar, timeline: Timeline, stage: Stage, last: int) -> R
         if stage.seen <= timeline.moment(at, name) < stage.until and (study.outcome.event or at == last)
     ]
     final = stage.until > timeline.moment(last, study.endpoints[-1])
-    formula = analysis.formula if stage.period >= 0 else study.known_at_start(analysis.formula)
+    inputs = [node for node in timeline.formula(stage).inputs if not isinstance(node, Earlier)]
+    among = ", as recorded, among survivors who stay" * (not stage.on_path and stage.period >= 0)
     at, place = divmod(stage.weighed, timeline.width)
     return (
         ", or else ".join(seen if final else [*seen, "Q"]),
-        calendar.reads(formula.inputs, period)
-        + ("" if stage.on_path or stage.period < 0 else ", as recorded, among survivors who stay"),
+        calendar.reads(inputs, period) + ", and the period before" * (stage.early and period > 0) + among,
         _factors(calendar, period, at - period, place) if analysis.uses_weights else "",
     )
 

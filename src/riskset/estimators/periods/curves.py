@@ -53,13 +53,16 @@ def incidence_slopes(hazards: Array, endpoint: int, shares: Array, columns: Arra
     h, own = _in_sequence(hazards), hazards[:, endpoint]
     jumps = (h * shifted(np.cumprod(1 - h, axis=-1), 1)).reshape(len(h), -1, hazards.shape[1]).mT
     gains, slopes = jumps[:, endpoint] * (1 - own), np.zeros((len(shares), *hazards.shape[1:]))
-    for slope, share, column in zip(slopes, shares, columns, strict=True):
-        takes = own * column
+    # Baseline terms all have the column 1, and a regime without treatment makes others 0.
+    firsts: dict[bytes, int] = {}
+    alike = [firsts.setdefault(column.tobytes(), at) for at, column in enumerate(columns)]
+    for first in (at for at in firsts.values() if columns[at].any()):
+        same, takes = np.equal(alike, first), own * columns[first]
         taken = np.cumsum(takes, axis=-1)
-        slope[endpoint] = share @ (gains * column)
-        for at, later in enumerate(np.arange(len(slope)) > endpoint):
+        slopes[same, endpoint] = shares[same] @ (gains * columns[first])
+        for at in range(hazards.shape[1]):
             # An endpoint loses what this one took in earlier periods, and in the same one if it comes later.
-            slope[at] -= share @ (jumps[:, at] * (taken if later else taken - takes))
+            slopes[same, at] -= shares[same] @ (jumps[:, at] * (taken if at > endpoint else taken - takes))
     return np.cumsum(slopes, axis=-1)
 
 

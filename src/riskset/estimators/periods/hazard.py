@@ -10,7 +10,7 @@ import polars as pl
 from riskset.cohort.periods.cohort import Cohort
 from riskset.cohort.sample import Sample, Units
 from riskset.errors import FitError
-from riskset.estimators.periods.rows import cells, inputs_of, numbered, subject_starts
+from riskset.estimators.periods.rows import cells, numbered, subject_starts
 from riskset.estimators.periods.stacked import Terms
 from riskset.estimators.periods.weights import Copies, Weighting, Weights
 from riskset.language.evaluate import Evaluator
@@ -68,7 +68,10 @@ class Hazard:
 def hazard_inputs(weighting: Weighting, formula: Formula, frame: pl.DataFrame, copies: Copies) -> Inputs:
     """Copies share their subject's row, and differ only in what reads `regime`."""
     if not weighting.regimes:
-        return inputs_of(frame, formula.inputs, copies.rows)
+        return Inputs(
+            frame.select(SUBJECT, *(node.key for node in formula.inputs)),
+            None if isinstance(copies.rows, slice) else copies.rows,
+        )
     rows, own = numbered(copies.rows, frame), {}
     regimes = pl.Series(weighting.regimes, dtype=pl.Enum(weighting.regimes))
     for node in (node for node in formula.inputs if node.key not in frame):

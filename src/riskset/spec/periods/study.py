@@ -133,12 +133,6 @@ class PeriodStudy(Study):
         known = [term for term in formula.terms if all(self.moment(use) < place for use in self.scope.uses(*term))]
         return Formula(formula.root, True, tuple(known))
 
-    def known_at_start(self, formula: Formula) -> Formula:
-        """The terms that are known before anything can end a period, or decide its treatment."""
-        first = min(map(self.place, [*self.stops, self.treatment.column]))
-        known = [term for term in formula.terms if all(self.moment(use) < first for use in self.scope.uses(*term))]
-        return Formula(formula.root, True, tuple(known))
-
     def is_treatment(self, use: Use) -> bool:
         """Whether a use reads the subject's own treatment."""
         return use.column == self.treatment.column and not use.cluster
