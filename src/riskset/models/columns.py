@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from riskset.numerics.arrays import Array, add_runs, sum_by
+from riskset.numerics.arrays import Array, add_runs, inner, sum_by
 
 _SHARED_PRODUCTS = 40
 
@@ -27,18 +27,18 @@ class Columns:
 
     def sums(self, weights: Array) -> Array:
         """From (batch, rows) to each column's weighted sum, (batch, columns)."""
-        return np.asarray(weights @ self.dense.T)
+        return inner(weights, self.dense)
 
     def products(self, weights: Array) -> Array:
         """From (batch, rows), none negative, to the weighted sums of products, (batch, columns, columns)."""
         x, total = self.dense, np.empty((len(weights), len(self.dense), len(self.dense)))
         if len(weights) > 2 and len(x) <= min(4 * len(weights), _SHARED_PRODUCTS):
             i, k = np.triu_indices(len(x))
-            total[:, i, k] = total[:, k, i] = weights @ (x[i] * x[k]).T
+            total[:, i, k] = total[:, k, i] = inner(weights, x[i] * x[k])
             return total
         for member, roots in enumerate(np.sqrt(weights)):
             scaled = x * roots
-            total[member] = scaled @ scaled.T
+            total[member] = inner(scaled, scaled)
         return total
 
     def scaled(self, weights: Array) -> Array:

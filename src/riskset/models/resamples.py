@@ -16,7 +16,7 @@ from riskset.data.parts import Parts
 from riskset.models.matrix import Matrix
 from riskset.models.regression import Fit, Problem, Response
 from riskset.numerics import newton
-from riskset.numerics.arrays import Array, add_runs, ratio
+from riskset.numerics.arrays import Array, add_runs, inner, ratio
 from riskset.numerics.families import Family, Likelihood, Logit
 
 SINGLE_PRECISION_ROWS = 100_000
@@ -128,5 +128,5 @@ def _gradient(family: Family, change: Array, members: Array, prepared: _Prepared
     for (_, z, likelihood), weight in zip(prepared.likelihoods(family, change), weights, strict=True):
         score = likelihood.score()
         score *= (weight if len(members) == len(weight) else weight[members])[:, None]
-        total += (score.reshape(-1, z.shape[1]) @ z.T).reshape(change.shape)
+        total += inner(score.reshape(-1, z.shape[1]), z).reshape(change.shape)
     return total

@@ -41,6 +41,11 @@ def sum_by(x: Array, labels: Array, size: int) -> Array:
     return np.array([np.bincount(labels, row, size) for row in rows], float).reshape(*x.shape[:-1], size)
 
 
+def inner(a: Array, b: Array) -> Array:
+    """`a @ b.T`, which would hold the interpreter's lock for as long as it takes if its result is small."""
+    return np.asarray(np.dot(a, b.T))
+
+
 def ratio(top: Array | float, bottom: Array | float, undefined: float = np.nan) -> Array:
     top, bottom = np.broadcast_arrays(top, bottom)
     quotient: Array = np.divide(top, bottom, out=np.full(top.shape, undefined, float), where=bottom != 0)
