@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -114,7 +114,12 @@ def trace(
     memory: Memory = None,
     scheduler: Scheduler = None,
 ) -> None:
-    """Show one subject, period by period. This prints patient data."""
+    """Show one subject, period by period. This prints patient data.
+
+    \b
+    Example:
+      riskset trace study.yaml --subject 1042
+    """
     with running(jobs):
         import riskset
         from riskset.report.terminal import print_table
@@ -124,7 +129,7 @@ def trace(
 
 
 def explain(rule: Annotated[str | None, typer.Argument(help="Without one, every rule is listed.")] = None) -> None:
-    """Say what a rule detects, the bias that it prevents, and how to mend it."""
+    """Say what a rule detects, why it matters, and how to mend it."""
     with running():
         from riskset.report import rulebook
 
@@ -136,7 +141,7 @@ def inputs(
     data: Data = None,
     escape: Annotated[bool, typer.Option("--escape", help="Escape spaces and signs as a Makefile needs.")] = False,
 ) -> None:
-    """List the data files that a study reads, for a Makefile's prerequisites."""
+    """List the data files that a study reads, for a Makefile."""
     with running():
         import riskset
 
@@ -153,6 +158,3 @@ def schema() -> None:
         from riskset.spec.schema import study_schema
 
         typer.echo(json.dumps(study_schema(), indent=2))
-
-
-COMMANDS: list[Callable[..., None]] = [audit, trace, explain, inputs, schema]

@@ -1,6 +1,5 @@
 """`riskset build` and `riskset fit`."""
 
-from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -32,7 +31,12 @@ def build(
     scheduler: Scheduler = None,
     quiet: Quiet = False,
 ) -> None:
-    """Audit, then write the risk sets as Parquet, fitting nothing."""
+    """Audit, then write the risk sets as Parquet, fitting nothing.
+
+    \b
+    Example:
+      riskset build study.yaml --out risk_sets
+    """
     with running(jobs, quiet, show_rows):
         import riskset
         from riskset.report.terminal import print_result
@@ -59,7 +63,14 @@ def fit(
     scheduler: Scheduler = None,
     quiet: Quiet = False,
 ) -> None:
-    """Audit, build the risk sets, fit every model and report."""
+    """Audit, build the risk sets, fit every model and report.
+
+    \b
+    Examples:
+      riskset fit study.yaml
+      riskset fit study.yaml --out results        # also the files and report.html
+      riskset fit study.yaml --only tmle --data big.parquet --memory 4GB
+    """
     with running(jobs, quiet, show_rows):
         import riskset
         from riskset.report.terminal import print_result
@@ -78,6 +89,3 @@ def fit(
         )
         if not quiet:
             print_result(stdout(), result, show_rows)
-
-
-COMMANDS: list[Callable[..., None]] = [build, fit]

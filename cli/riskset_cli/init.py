@@ -1,6 +1,5 @@
 """`riskset init`."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -20,7 +19,14 @@ def init(
     sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")] = None,
     encoding: Annotated[str | None, Option(metavar="NAME", help="The encoding of a text file.")] = None,
 ) -> None:
-    """Draft a study file from a data file, or copy an example. Nothing is overwritten."""
+    """Draft a study file from a data file, or copy an example. Nothing is overwritten.
+
+    \b
+    Examples:
+      riskset init cohort.csv
+      riskset init trial.xlsx --design visits
+      riskset init --example heart --out heart
+    """
     with running():
         from riskset.drafts.files import write_draft, write_example
         from riskset.errors import InputError
@@ -36,6 +42,3 @@ def init(
         else:
             raise InputError.of("init takes a data file, or --example NAME", "give one; an example takes only --out")
         stdout().print(plain(done), soft_wrap=True)
-
-
-COMMANDS: list[Callable[..., None]] = [init]

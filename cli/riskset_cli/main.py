@@ -1,5 +1,6 @@
 """The `riskset` command. The library is imported inside each command, so that `--help` answers at once."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -7,7 +8,17 @@ import typer
 from riskset_cli import audit, fit, init
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (*init.COMMANDS, *audit.COMMANDS, *fit.COMMANDS):
+_COMMANDS: list[Callable[..., None]] = [
+    init.init,
+    audit.audit,
+    fit.build,
+    fit.fit,
+    audit.trace,
+    audit.explain,
+    audit.inputs,
+    audit.schema,
+]
+for command in _COMMANDS:
     app.command()(command)
 
 
@@ -26,6 +37,11 @@ def riskset(
     ] = False,
 ) -> None:
     """Audit time indices, build risk sets and fit longitudinal models from one study file.
+
+    \b
+    To try it:
+      riskset init --example heart
+      riskset fit heart.yaml --out results
 
     \b
     Exit codes:

@@ -29,7 +29,7 @@ def trace_subject(cohort: Cohort, subject: str) -> list[Table]:
     ((frame, chances),) = cohort.rows.total(partial(_rows_of, study, subject), probabilities.chances)
     limits = Weighted(probabilities).outcome.limits.ravel() if study.weights.truncate else np.array([0, np.inf])
     tables = [*_history(study, frame), _decisions(study, frame, chances, limits)]
-    return [*tables, _paths(study, frame, chances), _deviations(study, frame)] if study.regimes else tables
+    return [*tables, *_paths(study, frame, chances), _deviations(study, frame)] if study.regimes else tables
 
 
 def _rows_of(
@@ -81,15 +81,20 @@ def _decisions(study: PeriodStudy, frame: pl.DataFrame, chances: Chances, limits
     return Table("weights", "Decisions and running weight", _table(study, frame, columns), note)
 
 
-def _paths(study: PeriodStudy, frame: pl.DataFrame, chances: Chances) -> Table:
+def _paths(study: PeriodStudy, frame: pl.DataFrame, chances: Chances) -> list[Table]:
     place = study.place(study.outcome_column)
-    columns: dict[str, pl.Expr] = {"recorded": pl.when(REACHED).then(study.treatment.column)}
+    paths: dict[str, pl.Expr] = {"recorded": pl.when(REACHED).then(study.treatment.column)}
+    weights: dict[str, pl.Expr] = {}
     for name in study.regimes:
-        weights = running_weights(study, frame, chances, place, False, frame[free(name)].to_numpy())[0]
-        columns[f"path.{name}"] = pl.lit(on_path(frame, study, name)[study.treatment.column])
-        columns[f"weight.{name}"] = pl.when(followers(study, name, study.outcome_column)).then(pl.Series(weights))
-    note = "A regime's weight has no numerator and no cap, and is empty once the subject no longer follows."
-    return Table("paths", "Regime paths", _table(study, frame, columns), note)
+        label = f"regime {name}" if name in ("time", "recorded") else name
+        running = running_weights(study, frame, chances, place, False, frame[free(name)].to_numpy())[0]
+        paths[label] = pl.lit(on_path(frame, study, name)[study.treatment.column])
+        weights[label] = pl.when(followers(study, name, study.outcome_column)).then(pl.Series(running))
+    note = "These have no numerator and no cap, and are empty once the subject no longer follows."
+    return [
+        Table("paths", "Regime paths", _table(study, frame, paths)),
+        Table("regime_weights", "Weights under each regime", _table(study, frame, weights), note),
+    ]
 
 
 def _deviations(study: PeriodStudy, frame: pl.DataFrame) -> Table:
