@@ -24,6 +24,11 @@ def study(folder, analyses="{}", timing="", states=ILLNESS, data="", more=""):
     return riskset.load(write_study(folder, "\n".join([*lines, f"analyses: {analyses}", more])))
 
 
+def fit(folder, keys, table, timing="", report=False, **more):
+    method = "" if "method" in keys else "method: intensities, baseline: "
+    return riskset.fit(study(folder, f"{{fit: {{{method}{keys}}}}}", timing, **more), table, report=report)
+
+
 def spells(text, columns="id start stop state to"):
     """Rows separated by semicolons, with `-` for an empty cell."""
     lines = [",".join(line.split()) for line in [columns, *text.split(";")]]
@@ -37,12 +42,17 @@ def cohort(n=150, seed=1, model=simulated.GOMPERTZ):
     own = {"u": rng.normal(size=n), "w": rng.uniform(0.5, 2, n), "site": rng.integers(0, n // 3, n)}
     table = table.with_columns(pl.lit(pl.Series(x)).gather("id").alias(name) for name, x in own.items())
     table = table.with_columns((pl.col("start", "stop") * 8).ceil() / 8, entry=(pl.col("entry") * 8).floor() / 8)
-    return table.filter((pl.col("stop") > pl.col("start")).all().over("id"), (pl.col("stop") != pl.col("entry")).all().over("id"))
+    return table.filter(
+        (pl.col("stop") > pl.col("start")).all().over("id"), (pl.col("stop") != pl.col("entry")).all().over("id")
+    )
 
 
 def found(audit):
     """Each rule's count of rows."""
-    return {rule: sum(each.rows for each in audit.findings if each.rule == rule) for rule in {x.rule for x in audit.findings}}
+    return {
+        rule: sum(each.rows for each in audit.findings if each.rule == rule)
+        for rule in {x.rule for x in audit.findings}
+    }
 
 
 def assert_same(a, b, columns=("estimate", "std_error"), rtol=1e-6):

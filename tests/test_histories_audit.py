@@ -91,7 +91,10 @@ def test_person_time_and_transitions_reconcile(tmp_path):
     ]
     assert result.tables["attrition"].frame.select("subjects", "remaining").rows() == [(0, 5), (1, 4), (2, 2)]
     assert row(result, "cohort", "excluded", term="adult")["estimate"] == 1
-    assert result.notes == ["2 subjects are never at risk after entry", "1 transitions exactly at entry do not count"]
+    assert result.notes == [
+        "2 of the subjects had no time at risk after entry",
+        "1 of the transitions fell exactly on entry, not after it",
+    ]
 
 
 def test_entry_criteria_are_judged_in_the_spell_of_entry(tmp_path):
@@ -139,7 +142,11 @@ DATES = spells("1 2000-01-01 2004-01-01 dead 1960-01-01", "id start stop to born
 
 @pytest.mark.parametrize(
     ("timing", "times"),
-    [("origin: born, unit: years", (40, 44)), ("origin: 1999-12-22, unit: days, entry: 2000-01-11", (10, 1471))],
+    [
+        ("origin: first(start), unit: days", (0, 1461)),
+        ("origin: born, unit: years", (40, 44)),
+        ("origin: 1999-12-22, unit: days, entry: 2000-01-11", (10, 1471)),
+    ],
 )
 def test_dates_on_an_age_or_a_study_scale(tmp_path, timing, times):
     built = riskset.build(study(tmp_path, timing=timing, states=SURVIVAL), DATES).rows()

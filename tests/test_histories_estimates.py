@@ -7,17 +7,12 @@ import polars as pl
 import pytest
 
 import riskset
-from histories_support import SURVIVAL, assert_same, cohort, found, simulated, spells, study
+from histories_support import SURVIVAL, assert_same, cohort, fit, found, simulated, spells
 from riskset.errors import FitError
 from support import row
 
 BASELINES = ["constant", "piecewise, cuts: [4]", "weibull", "gompertz", "cox"]
 ONE_ROW = "id start stop to"
-
-
-def fit(folder, keys, table, timing="", report=False, **more):
-    method = "" if "method" in keys else "method: intensities, baseline: "
-    return riskset.fit(study(folder, f"{{fit: {{{method}{keys}}}}}", timing, **more), table, report=report)
 
 
 def test_a_constant_rate_and_its_prediction(tmp_path):

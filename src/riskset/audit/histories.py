@@ -39,8 +39,8 @@ def audit_study(study: HistoryStudy) -> Audit:
 
 def row_checks(study: HistoryStudy, unknown: set[str]) -> tuple[list[Check], Audit]:
     """The checks of a table with risk sets, and the rules that a fault of timing keeps from running."""
-    declared = [*map(column, study.timing.baseline), *filter(None, [study.timing.origin])]
-    baseline = [name for name in study.scope.columns(*declared) if study.is_baseline(name)]
+    baseline = list(filter(study.is_baseline, study.scope.columns(*map(column, study.timing.baseline))))
+    baseline += [use.column for use in study.scope.uses(*filter(None, [study.timing.origin])) if not use.first]
     checks = [*subjects.subject_checks(study, baseline, ELIGIBLE), *spells.spell_checks(study, unknown)]
     if not all(is_timely(study, reading) for reading in study.readings()):
         rules = [subjects.UNKNOWN_ELIGIBILITY, subjects.MISSING_COVARIATE, subjects.NO_LOOK_BACK]

@@ -72,6 +72,19 @@ def occupancy(
 
     With `jumps` each cell's intensity lies at its end, and otherwise it is spread over the cell.
     """
+    if not (jumps and derive):
+        return _occupancy(increments, edges, ends, start, jumps, derive)
+    # Simpson's rule is poor for a large jump, so take it as several small ones at the same time.
+    pieces = np.ceil(increments.sum(axis=0) * 4).clip(1, 64).astype(int)
+    split = np.repeat(increments / pieces, pieces, axis=1), np.append(edges[0], edges[1:].repeat(pieces))
+    outputs, slopes = _occupancy(*split, ends, start, jumps, derive)
+    assert slopes is not None
+    return outputs, np.add.reduceat(slopes, np.cumsum(pieces) - pieces, axis=2) / pieces
+
+
+def _occupancy(
+    increments: Array, edges: Array, ends: Ends, start: Array, jumps: bool, derive: bool
+) -> tuple[Array, Array | None]:
     half = exponential(generators(increments / 2, ends, len(start)))
     steps, widths = half @ half, np.diff(edges)
     path = scan(start[None], steps)

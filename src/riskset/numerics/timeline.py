@@ -77,6 +77,13 @@ def over(totals: Array, first: Array, last: Array) -> Array:
     return sums
 
 
+def union(start: Array, stop: Array) -> tuple[Array, Array]:
+    """The starts and stops of the stretches that some spell covers, in time order."""
+    start, stop = np.sort(start), np.sort(stop)
+    opens = start > np.append(-np.inf, just_after(stop[:-1]))[: len(start)]
+    return start[opens], stop[np.roll(opens, -1)]
+
+
 def round_times(low: float, high: float, most: int) -> Array:
     """At most so many round numbers in (low, high], evenly spaced."""
     exponent = int(np.floor(np.log10((high - low) / most)))

@@ -29,7 +29,8 @@ SMALL_RISK_SET = Rule(
 UNOBSERVED_TIME = Rule(
     "unobserved-time",
     "warning",
-    detects="A curve or a prediction starts before anyone is under observation, or runs on after everyone has left.",
+    detects="A curve or a prediction starts before anyone is under observation, or runs on after everyone has left; "
+    "or a curve or a Cox prediction passes through a time when nobody is.",
     bias="The data say nothing about that time. A curve stays flat through it, and a parametric model extrapolates.",
     remedy="ask only for times at which subjects are under observation",
     failing="curve: {method: aalen_johansen, times: [80]}   # from age 0, but nobody enters before 61",
@@ -76,6 +77,11 @@ def audit_span(study: Study, name: str, flows: Flows) -> Audit:
 def audit_risk_sets(cohort: Cohort, name: str, flows: Flows, state: str | None) -> Audit:
     study, counts, owner = cohort.study, flows.counts, curve_name(name, flows)
     place, audit = study.locate("analyses", name), ran(CURVE_RULES, list(_thin_start(cohort, name, flows, state)))
+    if len(holes := flows.holes[timeline.just_after(flows.holes[:, 0]) < flows.reported[-1]]):
+        message = (
+            f"{owner} stays flat from {short(holes[-1, 0])} to {short(holes[-1, 1])}, when nobody is under observation"
+        )
+        audit += ran([], [UNOBSERVED_TIME.finding(study, message, place, "start it after that, or end it before")])
     moves, times = _dominant(flows, state)
     if not len(times):
         return audit

@@ -12,7 +12,7 @@ NO_EVENTS = Rule(
     "warning",
     detects="A transition never happens under observation, or never within a piece. Its rate is 0, with no interval.",
     bias="Predictions take it to be impossible, and their intervals leave out the doubt about that.",
-    remedy="merge pieces, or remove the transition from `states.transitions` if it cannot happen",
+    remedy="check `states.labels` and `states.censored`; or merge pieces, or remove a transition that cannot happen",
     failing="cuts: [20, 70]   # nobody dies before 20",
     mended="cuts: [70]",
 )

@@ -59,6 +59,8 @@ class Flows:
     start: float
     end: float
     """When the last subject leaves."""
+    holes: Array
+    """The spans before that in which all have left and more are yet to enter, (spans, 2)."""
     closing: Array
     """The spells that stop exactly at `start`, by state. They are at risk then, but play no part in the curve."""
     reported: Array
@@ -69,20 +71,22 @@ class Flows:
     sample: Sample
 
     @classmethod
-    def of(
-        cls, cohort: Cohort, start: float, reported: Sequence[float] | Array, by: Node | None, value: object
-    ) -> Self:
+    def of(cls, cohort: Cohort, start: float, reported: Array, by: Node | None, value: object, within: bool) -> Self:
+        """`within` leaves out the reported times that come after everyone has left."""
         states, chosen = cohort.study.states, pl.col(by.key) == value if by else pl.lit(True)
         rows, closes = _after(start) & chosen, pl.col(AT_RISK) & same_time(pl.col(STOP), pl.lit(start)) & chosen
 
-        def seen(frame: pl.DataFrame) -> tuple[list[Array], list[float], Array]:
-            stop, move = frame.select(pl.col(STOP, MOVE).filter(rows))
+        def seen(frame: pl.DataFrame) -> tuple[list[Array], list[Array], Array]:
+            begin, stop, move = (each.to_numpy() for each in frame.select(pl.col(BEGIN, STOP, MOVE).filter(rows)))
             closing = frame.select(pl.col(SOURCE).filter(closes)).to_series().to_numpy()
-            jumps, end = np.unique(stop.filter(move >= 0).to_numpy()), stop.to_numpy().max(initial=start)
-            return [jumps], [end], np.bincount(closing, minlength=states.transient)
+            covered = np.array(timeline.union(begin, stop))
+            return [np.unique(stop[move >= 0])], [covered], np.bincount(closing, minlength=states.transient)
 
-        jumps, ends, closing = cohort.rows.total(seen)
-        reported = np.unique(reported).astype(float)
+        jumps, covered, closing = cohort.rows.total(seen)
+        opens, shuts = timeline.union(*np.hstack(covered))
+        end, holes = shuts.max(initial=start), np.transpose([shuts[:-1], opens[1:]])
+        if within:
+            reported = reported[reported <= timeline.just_after(end)] if reported[0] <= end else np.array([end])
         times = timeline.distinct([*jumps, reported])
 
         def placed(frame: pl.DataFrame) -> Stays:
@@ -92,7 +96,7 @@ class Flows:
             return Stays(first, last, state, move, np.maximum(begin, start), subject)
 
         group, stays = show(value) if by else None, cohort.rows.derive(placed)
-        return cls(states, group, rows, start, max(ends), closing, reported, times, stays, cohort.sample)
+        return cls(states, group, rows, start, end, holes, closing, reported, times, stays, cohort.sample)
 
     @property
     def marks(self) -> Array:
@@ -152,14 +156,22 @@ class Flows:
 
 
 def curves(cohort: Cohort, start: float, times: Sequence[float] | Array | None, by: Node | None) -> list[Flows]:
-    """One for each value of `by`. The default times are round ones that span follow-up."""
+    """One for each value of `by`. The default times are a few round ones within its follow-up."""
+    within = times is None
     if times is None:
-        low, high = follow_up(cohort, start)
+        low, high = _follow_up(cohort, start)
         times = timeline.round_times(low, high, _DEFAULT_TIMES) if low < high else [start]
-    return [Flows.of(cohort, start, times, by, value) for value in (_values(cohort, by) if by else [None])]
+    return [Flows.of(cohort, start, np.unique(times).astype(float), by, x, within) for x in _values(cohort, by)]
 
 
-def follow_up(cohort: Cohort, start: float) -> tuple[float, float]:
+def drawn_curves(cohort: Cohort, start: float, by: Node | None, most: int) -> list[Flows]:
+    """The same, at the two ends of follow-up and at up to so many round times between them."""
+    low, high = _follow_up(cohort, start)
+    times = timeline.distinct([np.array([low, high]), timeline.round_times(low, high, most)])
+    return [Flows.of(cohort, start, times, by, value, within=True) for value in _values(cohort, by)]
+
+
+def _follow_up(cohort: Cohort, start: float) -> tuple[float, float]:
     """The first and last times, from `start` on, at which anyone is under observation."""
 
     def extremes(frame: pl.DataFrame) -> list[tuple[float, float]]:
@@ -174,7 +186,9 @@ def _after(start: float) -> pl.Expr:
     return pl.col(AT_RISK) & (pl.col(STOP) > float(timeline.just_after(start)))
 
 
-def _values(cohort: Cohort, by: Node) -> list[object]:
+def _values(cohort: Cohort, by: Node | None) -> list[object]:
+    if by is None:
+        return [None]
     found = cohort.rows.total(lambda frame: set(frame[by.key].filter(frame[AT_RISK]).unique().head(MAX_GROUPS + 1)))
     if len(found) > MAX_GROUPS:
         raise FitError.of(f"`{by.text}` has more than {MAX_GROUPS} values", "group them first", by.location)

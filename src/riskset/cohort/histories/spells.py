@@ -19,7 +19,7 @@ from riskset.cohort.histories.columns import (
     UNSEEN_ONSET,
     same_time,
 )
-from riskset.cohort.histories.states import with_states
+from riskset.cohort.histories.states import require_cells, with_states
 from riskset.cohort.subjects import judge_entry, renumber, with_derived
 from riskset.language.layout import (
     CLOSES,
@@ -51,6 +51,7 @@ def risk_sets(frame: pl.DataFrame, study: HistoryStudy) -> tuple[pl.DataFrame, s
     """Add the columns of `columns` to the usable rows. Also gives the cells that name no state."""
     frame = _without_rounding(frame.with_columns(pl.col(POSITION).alias(FOLLOWED)), study)
     frame, unknown = with_states(with_derived(frame, study), study.states)
+    require_cells(frame, study)
     # A subject is judged in the first spell that ends after entry, or else in the last.
     followed = (_STOP > _ENTRY) | CLOSES
     if not frame.select(followed.all()).item():
@@ -93,6 +94,7 @@ def _with_onset(frame: pl.DataFrame, study: HistoryStudy) -> pl.DataFrame:
 
 def _with_path(frame: pl.DataFrame, study: HistoryStudy, can_leave: pl.Expr) -> pl.DataFrame:
     state = pl.when(_STOP > _ENTRY).then(SOURCE).otherwise(TARGET)
+    state = pl.when(previous(_STOP) == _ENTRY).then(pl.col(TARGET).shift()).otherwise(state)
     frame = frame.with_columns(state.gather(INDEX - pl.col(FOLLOWED)).alias(ENTRY_STATE))
     selected = (_STOP >= _ENTRY).gather(INDEX - pl.col(FOLLOWED)) & (pl.col(ENTRY_STATE) < study.states.transient)
     return frame.with_columns((ELIGIBLE & selected & can_leave & (_STOP > 0)).alias(ON_PATH))

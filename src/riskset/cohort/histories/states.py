@@ -7,8 +7,10 @@ import polars as pl
 
 from riskset.cohort.histories.columns import MOVE, SOURCE, STAYS, TARGET, UNLISTED
 from riskset.language.layout import previous, so_far
+from riskset.language.syntax import Call, Constant, Items, Name, Node
 from riskset.language.values import INDICATOR_WORDS, show
 from riskset.spec.histories.sections import States
+from riskset.spec.histories.study import HistoryStudy
 
 _EMPTY = ("", "NA", ".", "NULL")
 
@@ -32,11 +34,36 @@ def with_states(frame: pl.DataFrame, states: States) -> tuple[pl.DataFrame, set[
     return frame.with_columns(pl.Series(MOVE, found)), unknown
 
 
+def require_cells(frame: pl.DataFrame, study: HistoryStudy) -> None:
+    """Expressions see `from` and `to` as the data hold them, where a comparison with a label would never be true."""
+    states, nodes = study.states, [node for reading in study.readings() for node in reading.nodes]
+    for call in study.scope.calls(["==", "!=", "in"], *nodes, *study.variables.values()):
+        asked = [x.value for x in call.arguments if isinstance(x, Constant)]
+        asked += [value for x in call.arguments if isinstance(x, Items) for value in x.values]
+        for name in {_column_behind(x, study) for x in call.arguments} & ({states.source, states.to} - {None}):
+            cells = frame[str(name)].cast(pl.String).unique().drop_nulls().sort()
+            for cell, number in zip(cells, _decoded(cells, states, [])[0].fill_null(UNLISTED), strict=True):
+                if number >= 0 and states.names[number] in asked and cell not in asked:
+                    message = f"`{name}` holds `{cell}` for `{states.names[number]}`, and expressions see that cell"
+                    raise call.refuse(message, f"compare it with '{cell}'")
+
+
+def _column_behind(node: Node, study: HistoryStudy) -> str | None:
+    """The column whose cells a node gives unchanged."""
+    match node:
+        case Name(name):
+            return _column_behind(study.scope.variables[name], study) if name in study.scope.variables else name
+        case Call("lag" | "first" | "locf", arguments):
+            return _column_behind(arguments[0], study)
+    return None
+
+
 def _decoded(cells: pl.Series, states: States, censored: list[str]) -> tuple[pl.Series, set[str]]:
     """Each cell's state, UNLISTED, or empty for no state."""
     names = {name: name for name in [*states.names, *censored]} | states.labels
-    numbers = {name: at for at, name in enumerate(states.names)}
+    numbers = {name: at for at, name in enumerate(states.names) if name not in censored}
     exact = dict.fromkeys(_EMPTY) | {str(code): numbers.get(name) for code, name in names.items()}
+    exact |= dict.fromkeys(map(str, censored))
     loose = {_plain(code): number for code, number in exact.items()}
     text = cells.cast(pl.String)
     found = {cell: exact.get(cell, loose.get(_plain(cell), UNLISTED)) for cell in text.unique().drop_nulls()}

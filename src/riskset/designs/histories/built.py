@@ -45,9 +45,9 @@ class BuiltHistories:
         rows = [count(quantity, counts[name].sum()) for quantity, name in totals.items()]
         rows += [count("excluded", size, term=name) for name, size in self.excluded.items()]
         left_out = {
-            "`data.where` leaves out {:,} subjects": self.unselected,
-            "{:,} subjects are never at risk after entry": self.sample.subjects - int(counts["entered"].sum()),
-            "{:,} transitions exactly at entry do not count": self.at_entry,
+            "`data.where` leaves out {:,} of the subjects": self.unselected,
+            "{:,} of the subjects had no time at risk after entry": self.sample.subjects - int(counts["entered"].sum()),
+            "{:,} of the transitions fell exactly on entry, not after it": self.at_entry,
         }
         return Output(rows, notes=[note.format(size) for note, size in left_out.items() if size])
 

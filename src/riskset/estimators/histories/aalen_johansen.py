@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from riskset.cohort.histories.cohort import Cohort
-from riskset.cohort.histories.flows import Flows, Stays, Tally, curves, follow_up
+from riskset.cohort.histories.flows import Flows, Stays, Tally, drawn_curves
 from riskset.cohort.sample import Sample, Units
 from riskset.errors import FitError
 from riskset.estimators.histories.occupancy import GRID, drawn, occupancy_rows
@@ -38,15 +38,13 @@ class Curves:
         rows = [each for flows in self.flows for each in self._rows(flows, sample)]
         if not diagnose:
             return Output(rows)
-        times = np.linspace(*follow_up(self.cohort, analysis.from_time), GRID)
-        on_grid = curves(self.cohort, analysis.from_time, times, analysis.by)
-        seen = [each.filter(pl.col("time") <= flows.end) for flows in on_grid for each in self._rows(flows, sample)]
-        return Output(rows, tables=[drawn(seen)])
+        on_grid = drawn_curves(self.cohort, analysis.from_time, analysis.by, GRID)
+        return Output(rows, tables=[drawn([each for flows in on_grid for each in self._rows(flows, sample, True)])])
 
     def refit(self, sample: Sample, _: int) -> list[pl.DataFrame]:
         return [each for flows in self.flows for each in self._rows(flows, sample)]
 
-    def _rows(self, flows: Flows, sample: Sample) -> list[pl.DataFrame]:
+    def _rows(self, flows: Flows, sample: Sample, draw: bool = False) -> list[pl.DataFrame]:
         tally, state, names = flows.tally(sample), self.analysis.from_state, flows.states.names
         if not tally.openers.any():
             return []
@@ -56,7 +54,10 @@ class Curves:
         observed = bool(tally.opening <= timeline.just_after(flows.start))
         rows = occupancy_rows(self.name, names, flows.reported, values, errors, flows.group, observed)
         if sample.original:
-            left, sizes = flows.states.transient, flows.at_risk.T.ravel()
+            left, sizes = flows.states.transient, flows.at_risk.T.flatten()
+            if draw and not sizes[:left].any() and flows.counts.opening <= timeline.just_after(flows.reported[0]):
+                # Under a picture, the number at its first time is of those who start then.
+                sizes[:left] = flows.counts.openers[:left]
             states, times = names[:left] * len(flows.reported), np.repeat(flows.reported, left)
             rows.append(
                 estimates(self.name, "at_risk", sizes, term=flows.group, group=states, time=times, scale="count")

@@ -25,7 +25,7 @@ from riskset.estimators.histories.occupancy import occupancy_rows
 from riskset.estimators.histories.parametric import Paths
 from riskset.estimators.histories.predict import Predictor
 from riskset.estimators.histories.selection import Entrants, Selection, entrants
-from riskset.estimators.histories.support import require_onsets, require_paths
+from riskset.estimators.histories.support import require_exits, require_onsets, require_paths
 from riskset.estimators.output import Output, remarks
 from riskset.models.proportional import Covariates
 from riskset.numerics.arrays import Array
@@ -51,6 +51,8 @@ class IntensityModel:
     name: str
     analysis: Intensities
     exposures: list[Exposure]
+    observed: list[Exposure]
+    """What follows entry, whichever likelihood is fitted."""
     entrants: Parts[Entrants] | None
     predictor: Predictor | None
 
@@ -59,18 +61,20 @@ class IntensityModel:
         """What is fixed by the original data: spells, knots, levels, dropped columns and event times."""
         if analysis.resets:
             require_onsets(cohort, name)
+        found = observed = exposures(cohort, name, analysis, from_origin=False)
         if analysis.selected:
             require_paths(cohort, name, analysis.selected_in)
-        found = exposures(cohort, name, analysis, analysis.selected)
+            found = exposures(cohort, name, analysis, from_origin=True)
+            require_exits(cohort, name, analysis, found, observed)
+        selected = entrants(cohort, found) if analysis.selected else None
         predictor = Predictor.of(cohort, name, analysis, found) if analysis.predict else None
-        return cls(cohort, name, analysis, found, entrants(cohort, found) if analysis.selected else None, predictor)
+        return cls(cohort, name, analysis, found, observed, selected, predictor)
 
     def output(self, diagnose: bool) -> Output:
-        fit = self._original
+        fit, observed = self._original, self.observed
         output = Output(self._parameters(fit)) + self._counts(fit) + self._predictions(fit, derive=True)
         for move in fit.moves:
             output += self._remarks(fit, move)
-        observed = exposures(self.cohort, self.name, self.analysis, False) if self.analysis.selected else self.exposures
         output += checks.examine(self.cohort, self.name, self.analysis, observed, fit.fits)
         if diagnose and any(each.basis for each in observed):
             output += Output(tables=[cumulative_table(self.cohort, self.name, observed, fit.fits)])

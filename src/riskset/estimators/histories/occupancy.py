@@ -9,8 +9,8 @@ import polars as pl
 from riskset.numerics.arrays import Array
 from riskset.results import Table, estimates
 
-GRID = 60
-"""How many times a drawn curve has."""
+GRID = 80
+"""About how many times a drawn curve has, at most."""
 
 
 def occupancy_rows(
@@ -21,9 +21,14 @@ def occupancy_rows(
     row = partial(estimates, name, term=group, group=list(states) * len(times), time=np.repeat(times, size))
     errors = np.full(values.shape, np.nan) if errors is None else errors
     probabilities, lengths = np.clip(values[:, :size], 0, 1).ravel(), np.maximum(values[:, size:], 0).ravel()
-    rows = [row("probability", probabilities, errors[:, :size].ravel(), scale="probability")]
+    # On the logit scale, what rounding leaves of 1 - p would give an interval of any width.
+    certain = probabilities > 1 - 1e-12
+    rows = [
+        row("probability", np.maximum(probabilities, certain), errors[:, :size].ravel() * ~certain, scale="probability")
+    ]
     if stays:
-        rows.append(row("length_of_stay", lengths, errors[:, size:].ravel(), scale="positive"))
+        found = row("length_of_stay", lengths, errors[:, size:].ravel(), scale="positive")
+        rows.append(found.with_columns(pl.col("upper").clip(upper_bound=pl.col("estimate").sum().over("time"))))
     return rows
 
 

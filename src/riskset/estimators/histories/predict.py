@@ -1,6 +1,7 @@
 """Where a subject with given covariates will be, and for how long, with errors by the delta method."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -11,9 +12,11 @@ from riskset.cohort.histories.cohort import Cohort
 from riskset.errors import FitError, Location
 from riskset.estimators.histories.exposure import Exposure
 from riskset.estimators.histories.fits import ByMove, Fits
-from riskset.estimators.histories.occupancy import GRID, drawn, occupancy_rows
+from riskset.estimators.histories.occupancy import drawn, occupancy_rows
 from riskset.language.evaluate import Evaluator
 from riskset.language.layout import FOLLOWED, POSITION
+from riskset.language.syntax import column
+from riskset.language.values import is_text, show
 from riskset.models.matrix import Inputs
 from riskset.models.proportional import Covariates
 from riskset.numerics import markov, renewal, timeline
@@ -25,7 +28,7 @@ from riskset.spec.histories.sections import States
 
 _CELLS = 2048
 _RENEWAL_CELLS = 8192
-_DRAWN_JUMPS = 500_000
+_DRAWN_JUMPS, _DRAWN_TIMES = 500_000, 30
 _CERTAIN = 1e12
 """A cumulative intensity within one cell beyond which nothing can be computed."""
 
@@ -38,6 +41,7 @@ class Predictor:
     states: States
     place: Location | None
     z: ByMove
+    """For the transitions that can happen on the way."""
     breaks: Array
     """The times, on the model's clock, at which a baseline jumps or steps."""
     seen: tuple[float, float]
@@ -49,10 +53,11 @@ class Predictor:
     def of(cls, cohort: Cohort, name: str, analysis: Intensities, exposures: Sequence[Exposure]) -> Self:
         study, asked = cohort.study, analysis.predict
         assert asked
-        row = pl.DataFrame({str(key): [value] for key, value in asked.at.items()} | {POSITION: [0], FOLLOWED: [0]})
+        row, states = _row(cohort, asked), study.states
+        reached = states.reachable(states.names.index(asked.state), (each.move for each in exposures if each.basis))
         values, z = Evaluator(row, study.scope_at(asked)), {}
         for each in exposures:
-            if each.basis:
+            if each.basis and states.moves[each.move].source in reached:
                 inputs = Inputs(row.select(POSITION).with_columns(values.table(each.basis.coding.formula.inputs)))
                 z[each.move] = Covariates(each.basis).of(each.basis.at(inputs, "at `predict.at`"))[:, 0]
         breaks = [each.event_times for each in exposures] if analysis.baseline == "cox" else [np.array(analysis.cuts)]
@@ -62,7 +67,7 @@ class Predictor:
             name,
             analysis,
             asked,
-            study.states,
+            states,
             study.locate("analyses", name, "predict"),
             z,
             timeline.distinct(breaks),
@@ -74,9 +79,7 @@ class Predictor:
         zero, names = self.asked.time if self.analysis.resets else 0, self.states.names
         span = np.array([[self.asked.time], [max(self.asked.times)]]) - zero
         needed = overlaps(np.array(self.analysis.cuts), *span)[:, 0] > 0
-        reached = {names.index(self.asked.state)}
-        for _ in names:
-            reached |= {b for (a, b), x in zip(self.states.ends, totals, strict=True) if a in reached and x[0].any()}
+        reached = self.states.reachable(names.index(self.asked.state), (at for at in self.z if totals[at][0].any()))
         for move, (label, source, _) in enumerate(self.states.moves):
             events, exposure = totals[move]
             if source in reached and not exposure[needed].all():
@@ -91,6 +94,7 @@ class Predictor:
 
     def outputs(self, fits: Fits, moves: Sequence[int], times: Array, derive: bool) -> tuple[Array, Array | None]:
         """As in `markov`, (times, 2 states), and their errors. `moves` are the transitions that have a fit."""
+        moves = [move for move in moves if move in self.z]
         solve = renewal.occupancy if self.analysis.resets else markov.occupancy
         start = np.eye(len(self.states.names))[self.states.names.index(self.asked.state)]
         values, errors = np.tile(np.append(start, 0 * start), (len(times), 1)), np.zeros((len(times), 2 * len(start)))
@@ -113,7 +117,7 @@ class Predictor:
 
     def curve(self, fits: Fits, moves: Sequence[int]) -> Table:
         """To draw, which needs fewer digits. Each time costs a pass over a Cox model's jumps."""
-        count = int(np.clip(_DRAWN_JUMPS // max(len(self.breaks), 1), 5, GRID // 2)) + 1
+        count = int(np.clip(_DRAWN_JUMPS // max(len(self.breaks), 1), 5, _DRAWN_TIMES)) + 1
         times = np.unique(np.linspace(self.asked.time, max(self.asked.times), count))
         values, errors = replace(self, coarseness=8).outputs(fits, moves, times, derive=True)
         return drawn(occupancy_rows(self.name, self.states.names, times, values, errors, None, stays=False))
@@ -126,3 +130,17 @@ class Predictor:
         # The mesh is finest at the start, where probabilities change fastest and a Weibull hazard may be infinite.
         mesh = np.linspace(0, 1, 2 if self.analysis.baseline == "cox" else _CELLS // self.coarseness + 1) ** 3
         return np.union1d(inside, start + (end - start) * mesh)
+
+
+def _row(cohort: Cohort, asked: Prediction) -> pl.DataFrame:
+    """`predict.at` as a table. A value is text or a number as its column is, however it was quoted."""
+    scope, cells = cohort.study.scope, {str(key): value for key, value in asked.at.items()}
+    keys = list(cells)
+    texts = cohort.rows.total(lambda frame: {x for x in keys if is_text(Evaluator(frame.head(1), scope)(column(x)))})
+    for key, value in cells.items():
+        if key in texts:
+            cells[key] = show(value)
+        elif isinstance(value, str):
+            with suppress(ValueError):
+                cells[key] = float(value)
+    return pl.DataFrame({key: [value] for key, value in cells.items()} | {POSITION: [0], FOLLOWED: [0]})

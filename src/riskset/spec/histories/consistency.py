@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from riskset.errors import Problem, listing, suggest
-from riskset.language.syntax import Name
+from riskset.language.syntax import Name, Node
 from riskset.language.text import locate
 from riskset.language.values import show
 from riskset.spec.histories.analyses import EVERY, Intensities, Prediction, transition_key
@@ -28,6 +28,7 @@ def problems_of(study: HistoryStudy) -> Iterator[Problem]:
             if analysis.predict:
                 yield from _prediction(study, name, analysis.predict)
         else:
+            yield from _changing(study, analysis.by, "use a baseline variable, or its value at entry, with `first`")
             yield from _transient(study, [analysis.from_state] if analysis.from_state else [])
             yield from _times(study, analysis.times or [], analysis.from_time, "from_time", "analyses", name)
 
@@ -40,14 +41,19 @@ def _timing(study: HistoryStudy) -> Iterator[Problem]:
         yield study.problem("this design has no decisions to order", "remove it", "data", "cluster_order")
     if timing.unit and not timing.origin:
         yield study.problem("`unit` needs `origin`", "name the date that time is counted from", "timing", "unit")
-    for node in filter(None, [timing.stop, timing.origin]):
-        if any(use.history or use.first for use in study.full_scope.uses(node)):
-            message = f"`{node.text}` reads other spells, whose order it has to settle"
-            yield Problem(message, "compute it from the spell's own row", node.location)
+    if any(use.history or use.first for use in study.full_scope.uses(timing.stop)):
+        message = f"`{timing.stop.text}` reads other spells, whose order it has to settle"
+        yield Problem(message, "compute it from the spell's own row", timing.stop.location)
+    yield from _changing(study, timing.origin, "give each subject one origin")
     endings = [study.states.to, *([timing.stop.name] if isinstance(timing.stop, Name) else [])]
     for name, _ in study.placed():
         if name in endings:
             yield Problem(f"`{name}` is not known until its spell ends", "remove it from this list", locate(name))
+
+
+def _changing(study: HistoryStudy, node: Node | None, remedy: str) -> Iterator[Problem]:
+    if node and any(use.history and not use.first for use in study.full_scope.uses(node)):
+        yield Problem(f"`{node.text}` can change from one spell to the next", remedy, node.location)
 
 
 def _states(study: HistoryStudy) -> Iterator[Problem]:
@@ -69,8 +75,9 @@ def _states(study: HistoryStudy) -> Iterator[Problem]:
     for name in states.labels.values():
         if name not in states.names and name not in states.censored:
             yield Problem(f"`transitions` has no state `{name}`", suggest(name, states.names), locate(name))
+    # A state that cannot be entered leaves its code free to mean censoring in `to`.
     for code in states.censored:
-        if states.labels.get(code, code) in states.names:
+        if any(states.labels.get(code, code) in targets for targets in states.transitions.values()):
             yield study.problem(f"`{code}` is both a state and censoring", "make it one", "states", "censored")
 
 
@@ -97,7 +104,8 @@ def _baseline(study: HistoryStudy, name: str, analysis: Intensities) -> Iterator
     if analysis.baseline == "piecewise" and not analysis.cuts:
         yield study.problem("a piecewise baseline needs `cuts`", "list them", "analyses", name, "baseline")
     if any(a >= b for a, b in pairwise([0, *analysis.cuts])):
-        yield study.problem("`cuts` must be positive and rising", "put them in order", "analyses", name, "cuts")
+        remedy = "put them in order, and leave out 0, where the first piece starts"
+        yield study.problem("`cuts` must be positive and rising", remedy, "analyses", name, "cuts")
 
 
 def _formulas(study: HistoryStudy, analysis: Intensities) -> Iterator[Problem]:

@@ -1,6 +1,7 @@
 """The time scale and the states of an event-history study."""
 
 import re
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Annotated, Literal, NamedTuple
 
@@ -28,7 +29,7 @@ class SpellTiming(Section):
     entry: Moment | None = None
     """When the subject came under observation. Nothing at or before it counts. The default is the first start."""
     origin: Moment | None = None
-    """What time is counted from, such as the date of birth. Required with dates."""
+    """What time is counted from, such as the date of birth, or `first(start)`. Required with dates."""
     unit: Literal["days", "years"] | None = None
     """The unit of time, required with dates. A year is 365.25 days."""
     baseline: Labels = []
@@ -84,3 +85,10 @@ class States(Section):
     @property
     def ends(self) -> list[tuple[int, int]]:
         return [(move.source, move.target) for move in self.moves]
+
+    def reachable(self, state: int, moves: Iterable[int]) -> set[int]:
+        """The states that these transitions can lead to from one, which is among them."""
+        reached, ends = {state}, [self.moves[move] for move in moves]
+        for _ in self.names:
+            reached |= {target for _, source, target in ends if source in reached}
+        return reached

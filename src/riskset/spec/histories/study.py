@@ -6,7 +6,7 @@ from typing import Literal
 
 from riskset.errors import Problem
 from riskset.language.syntax import Name, Node, column
-from riskset.language.timing import BASELINE, Scope
+from riskset.language.timing import BASELINE, Scope, Use
 from riskset.spec.fields import Label
 from riskset.spec.histories.analyses import AalenJohansen, HistoryAnalysis, Prediction
 from riskset.spec.histories.sections import SpellTiming, States
@@ -33,11 +33,14 @@ class HistoryStudy(Study):
     def places(self) -> dict[str, int]:
         """The columns behind the times and states need no declaring."""
         timing, states = self.timing, self.states
+        # A start that is worked out from the stop, as by subtracting a duration, tells when the spell will end.
+        opening = self.full_scope.uses(*filter(None, [timing.start]))
+        backwards = any(use.current and timing.stop in use.chain for use in opening)
         implied = [
             (column(states.to), CLOSING),
             (timing.stop, CLOSING),
             (timing.entry, BASELINE),
-            (timing.start, OPENING),
+            (timing.start, CLOSING if backwards else OPENING),
             (column(states.source) if states.source else None, OPENING),
             (timing.origin, BASELINE),
         ]
@@ -46,6 +49,11 @@ class HistoryStudy(Study):
         behind = {use.column: place for use, place in uses if use.current and not use.first}
         own = {name: place for name, place in ((states.source, OPENING), (states.to, CLOSING)) if name}
         return behind | super().places | own
+
+    def is_late(self, use: Use, reading: Reading) -> bool:
+        """`first` reads the spell of entry, whose opening is baseline. `data.where` comes before entry is known."""
+        at_entry = use.first and self.places.get(use.column) == OPENING and self.data.where not in reading.nodes
+        return not at_entry and super().is_late(use, reading)
 
     def roles(self) -> dict[str, Role]:
         bare = [node.spelling for node in self.timing.moments.values() if isinstance(node, Name)]
