@@ -1,7 +1,5 @@
 """`design: visits`, from the study file to the estimates."""
 
-import runpy
-
 import numpy as np
 import polars as pl
 import pytest
@@ -16,48 +14,12 @@ from riskset.errors import FitError, InputError
 from riskset.report.summaries import sections_of
 from riskset.results import KEYS
 from support import ROOT, row, run, write_study
-
-SIMULATE = runpy.run_path(str(ROOT / "benchmarks/validation/visits.py"))
-CONTRAST = {"group": "treated vs control", "time": 4}
-
-
-def simulate(name, n=200, seed=1):
-    return SIMULATE[name](np.random.default_rng(seed), n)
-
-
-TRIAL = simulate("gaussian_dropout")[1]
-BINARY = simulate("binomial_intermittent")[1]
-
-
-def study(response="formula: arm", outcome="arm * week", latent="effects: 1", more="", data="", arm="", top=""):
-    method = f"shared_parameter, response: {{{response}}}" if response else "pattern_mixture"
-    return f"""
-        design: visits
-        data: {{subject: id, {data}}}
-        timing: {{index: week, visits: [0, 1, 2, 3, 4], baseline: [arm, risk]}}
-        treatment: {{column: arm, {arm}}}
-        outcome: {{value: y}}
-        {top}
-        analyses:
-          fit: {{method: {method}, outcome: "{outcome}", latent: {{{latent}}}, {more}}}
-        """
+from visits_support import BINARY, CONTRAST, TRIAL, rules, simulate, study
 
 
 @pytest.fixture
 def fit(tmp_path):
     return lambda text, table=TRIAL, report=False: riskset.fit(write_study(tmp_path, text), table, report=report)
-
-
-@pytest.fixture
-def audit(tmp_path):
-    def counts(text, table=TRIAL):
-        return {each.rule: each.rows for each in riskset.audit(write_study(tmp_path, text), table).findings}
-
-    return counts
-
-
-def rules(result):
-    return {finding.rule for finding in result.audit.findings}
 
 
 def same(a, b, columns=("estimate", "std_error"), tolerance=2e-5):
@@ -233,6 +195,35 @@ def test_listed_levels_set_the_reference_of_terms_and_contrasts(fit):
     assert set(result.pick("treatment", "coefficient")["group"]) == {"other", "control"}
 
 
+def test_listed_numbers_set_the_reference_of_a_factor(fit):
+    table = TRIAL.with_columns(arm=pl.col("id") % 3 + 1)
+    result = fit(study("formula: factor(arm)", "factor(arm) + week", arm="levels: [3, 1, 2]"), table)
+    effect = row(result, "fit", "coefficient", term="factor(arm)[1]", group="outcome")["estimate"]
+    assert effect == pytest.approx(row(result, "fit", "mean_difference", group="1 vs 3", time=4)["estimate"])
+    assert not result.notes
+    assert "takes `arm` for a dose" in fit(study(None), table).notes[0]
+
+
+def test_a_swept_level_may_be_spelt_as_in_the_data(fit):
+    table, text = TRIAL.with_columns(arm=pl.col("arm") == "treated"), "formula: arm, latent: false, outcome: {KEYS}"
+    fits = [fit(study(text.replace("KEYS", f"{key}: -1")), table) for key in ("1", "true", "1.0")]
+    assert len({each.tables["sweep.fit"].frame["estimate"].round(8).item() for each in fits}) == 1
+    with pytest.raises(InputError, match="listed twice"):
+        fit(study(text.replace("KEYS", "1: 0, true: -1")), table)
+
+
+def test_a_sweep_that_jumps_over_zero_says_so(fit):
+    table = simulate("gaussian_dropout", 1000)[1].with_columns(pl.col("y") + (pl.col("arm") == "treated") * 0.6)
+    result = fit(study("formula: arm, latent: false, outcome: {treated: [1, -3]}"), table)
+    assert "changes sign" in sections_of(result)[0].note
+
+
+def test_an_intermittent_pattern_without_returns_is_pointed_out(fit):
+    text = study("formula: arm, pattern: intermittent, latent: false")
+    assert "`pattern: dropout` suits" in fit(text).notes[0]
+    assert not fit(text, BINARY).notes
+
+
 def test_a_boundary_is_named_and_keeps_the_means(fit):
     centred = TRIAL.with_columns(pl.col("y") - pl.col("y").mean().over("id"))
     result = fit(study("formula: arm, latent: false"), centred)
@@ -241,9 +232,20 @@ def test_a_boundary_is_named_and_keeps_the_means(fit):
     assert row(result, "fit", "mean_difference", **CONTRAST)["std_error"] > 0
 
 
-def test_what_a_flat_likelihood_leaves_open_is_empty(fit):
+def test_a_small_variance_beside_a_large_one_is_no_boundary(fit):
+    """Levels so far apart tell nothing of the slopes, however much further they are spread."""
+    text = study(None, latent="effects: 1 + week")
+    near, far = (fit(text, TRIAL.with_columns(pl.col("y") + size * pl.col("id").sin())) for size in (100, 2000))
+    slopes = [row(each, "fit", "sd", term="week") for each in (near, far)]
+    assert not rules(far)
+    assert slopes[1]["estimate"] == pytest.approx(slopes[0]["estimate"], rel=0.01)
+    assert slopes[1]["lower"] > 0.3
+
+
+@pytest.mark.parametrize("size", [200, 5000])
+def test_what_a_flat_likelihood_leaves_open_is_empty(fit, size):
     text = study("formula: arm, latent: false", latent="effects: 1 + week").replace("0, 1, 2, 3, 4", "0, 4")
-    result = fit(text, TRIAL.filter(pl.col("week") % 4 == 0))
+    result = fit(text, simulate("gaussian_dropout", size)[1].filter(pl.col("week") % 4 == 0))
     assert "flat-likelihood" in rules(result)
     assert row(result, "fit", "sd", term="residual")["estimate"] is None
     assert row(result, "fit", "mean_difference", **CONTRAST)["std_error"] > 0
@@ -254,6 +256,17 @@ def test_a_visit_at_which_nobody_leaves_is_separation(fit):
     assert rules(result) == {"separation"}
     assert row(result, "fit", "coefficient", term="factor(week)[3]", group="response")["estimate"] is None
     assert row(result, "fit", "coefficient", term="factor(week)[2]", group="response")["std_error"] > 0
+
+
+def test_a_visit_without_events_has_the_mean_0_and_fails_no_resample(fit):
+    """One event at week 1 is missing from a third of the resamples."""
+    lone = pl.col("id") == BINARY.filter(week=1)["id"][0]
+    table = BINARY.with_columns(y=pl.when(pl.col("week") > 1).then("y").otherwise(lone & (pl.col("week") == 1)))
+    result = fit(study(None, "arm + factor(week)", more="family: binomial, bootstrap: {replicates: 8}"), table)
+    assert row(result, "fit", "mean", group="control", time=0)["estimate"] == 0
+    assert row(result, "fit", "mean", group="control", time=1)["lower"] == 0
+    assert result.tables["bootstrap"].frame["failed"].item() == 0
+    assert "from 8 bootstrap replicates" in sections_of(result)[0].note
 
 
 def poor_attenders(rate):
@@ -304,27 +317,6 @@ def test_poor_overlap_and_sparse_groups_are_found(fit):
 
 
 @pytest.mark.parametrize(
-    ("text", "table", "expected"),
-    [
-        (study("formula: arm + y"), TRIAL, {"look-ahead": 0}),
-        (study(outcome="arm + lag(y, fill=0)"), TRIAL, {"look-ahead": 0}),
-        (study("formula: arm + first(y) + locf(lag(y))"), TRIAL, {}),
-        (study(outcome="arm + age"), TRIAL.with_columns(age=1), {"undeclared-timing": 0}),
-        (study(outcome="week"), TRIAL, {"treatment-not-in-outcome": 0}),
-        (study(outcome="arm + risk"), TRIAL.head(3).with_columns(risk=None), {"missing-covariate": 3}),
-        (study("formula: arm + lag(y), pattern: intermittent"), TRIAL.head(1), {"missing-covariate": 3}),
-        (study(), TRIAL.head(3).with_columns(arm=None), {"missing-treatment": TRIAL.head(3)["id"].n_unique()}),
-        (study(arm="levels: [a, b]"), TRIAL.head(3), {"invalid-indicator": 3}),
-        (study(more="family: binomial"), TRIAL.head(3), {"invalid-indicator": 3}),
-        (study(), TRIAL.head(3).with_columns(y=np.inf), {"infinite-outcome": 3}),
-        (study(), TRIAL.head(3).with_columns(week=None), {"missing-key": 3}),
-    ],
-)
-def test_rules(audit, text, table, expected):
-    assert audit(text, table) == expected
-
-
-@pytest.mark.parametrize(
     ("text", "error", "words"),
     [
         (study("formula: arm, outcome: guess"), InputError, "estimate"),
@@ -337,6 +329,7 @@ def test_rules(audit, text, table, expected):
         (study("formula: arm, outcome: 1", latent="effects: factor(week)"), InputError, "at most 4"),
         (study().replace("3, 4", "4, 3"), InputError, "must rise"),
         (study(None, top="variables: {dropped: 1}"), InputError, "defines `dropped`"),
+        (study("formula: arm, latent: false, outcome: 500"), FitError, "is per unit of `y`"),
         (study(None, "arm + dropped * factor(week)"), FitError, "cannot predict"),
         (study(arm="levels: [control, treated, other]"), FitError, "nobody in the cohort"),
         (study(data="where: risk > 99"), FitError, "nobody enters"),

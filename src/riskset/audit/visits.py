@@ -7,7 +7,7 @@ import polars as pl
 
 from riskset.audit.checks import Check
 from riskset.audit.findings import Audit, not_run
-from riskset.audit.rules import subjects, visits
+from riskset.audit.rules import subjects, visits, visits_groups
 from riskset.audit.rules.decisions import MISSING_TREATMENT
 from riskset.audit.rules.follow_up import INVALID_INDICATOR
 from riskset.audit.rules.timing import audit_timing, is_timely
@@ -19,6 +19,11 @@ from riskset.spec.study import Reading
 from riskset.spec.visits.sections import SharedParameter
 from riskset.spec.visits.study import VisitStudy
 
+_MISPLACED = "<misplaced>"
+"""A row of the subject is off the schedule, so a visit may only seem to be missed."""
+_VARIES = "<varies>"
+"""The row is blamed for baseline values that are not the first row's."""
+
 DATA_RULES = [
     subjects.MISSING_KEY,
     subjects.DUPLICATE_PERIOD,
@@ -26,11 +31,13 @@ DATA_RULES = [
     subjects.VARYING_BASELINE,
     subjects.INVALID_WEIGHT,
     subjects.UNKNOWN_ELIGIBILITY,
+    subjects.NO_LOOK_BACK,
     subjects.MISSING_COVARIATE,
+    subjects.EMPTY_COHORT,
     MISSING_TREATMENT,
     INVALID_INDICATOR,
     visits.INFINITE_OUTCOME,
-    visits.SPARSE_GROUPS,
+    visits_groups.SPARSE_GROUPS,
 ]
 
 
@@ -46,28 +53,50 @@ def is_mistimed(study: VisitStudy) -> bool:
 def row_checks(study: VisitStudy) -> list[Check]:
     """On usable rows whose entry is judged."""
     mistimed = not all(is_timely(study, reading) for reading in study.entry_readings())
+    short = [] if mistimed else list(visits.look_back_checks(study))
+    excused = pl.any_horizontal(mistimed, *(each.broken for each in short if each.rule.stops(study)))
     return [
         *subjects.subject_checks(study, study.baseline_columns, pl.lit(True)),
-        *subjects.entry_checks(study, pl.lit(mistimed)),
+        *short,
+        *subjects.entry_checks(study, excused),
         *visits.treatment_checks(study),
     ]
 
 
 def schedule_checks(study: VisitStudy, names: Sequence[str]) -> list[Check]:
     """On every scheduled visit, with the columns of `with_evidence`."""
-    checks = [visits.outcome_check(study)]
+    checks = list(visits.outcome_checks(study))
+    spoilt = anywhere(pl.any_horizontal(_MISPLACED, *(each.broken for each in checks if each.rule.stops(study))))
     for owner, node, rows in _needs(study, names):
         check = subjects.covariate_check(owner, node, rows)
         # A visit without a row is blamed only if the subject has no row of the file to show the same fault.
         recorded = pl.col(ROW).is_not_null()
-        shown = recorded | ~anywhere(check.broken & recorded)
+        shown = (recorded | ~anywhere(check.broken & recorded)) & ~pl.col(_VARIES)
+        shown &= ~spoilt if study.reads(study.outcome.value, node) else True
         checks.append(replace(check, broken=check.broken & shown))
     return checks
 
 
-def with_evidence(values: Evaluator, study: VisitStudy, names: Sequence[str]) -> pl.DataFrame:
+def blamed_once(rows: pl.DataFrame) -> pl.DataFrame:
+    """The offenders of `row_checks`. A treatment that is not a level is not also a change of treatment."""
+    invalid = (pl.col("rule") == INVALID_INDICATOR.name).any().over("source_row")
+    return rows.filter((pl.col("rule") != subjects.VARYING_BASELINE.name) | ~invalid)
+
+
+def with_evidence(
+    values: Evaluator, study: VisitStudy, names: Sequence[str], keys: pl.DataFrame, rows: pl.DataFrame
+) -> pl.DataFrame:
+    """`keys` and `rows` are the offenders of the earlier stages."""
     nodes = dict.fromkeys(node for _, node, _ in _needs(study, names))
-    return values.frame.with_columns(subjects.lacks(values(node)).alias(subjects.lacking(node)) for node in nodes)
+    misplaced = keys.filter(pl.col("rule") != subjects.DUPLICATE_PERIOD.name)["subject"].implode()
+    varying = rows.filter(pl.col("rule") == subjects.VARYING_BASELINE.name)["source_row"].implode()
+    varies = pl.col(ROW).cast(pl.Int64).is_in(varying).fill_null(False) & subjects.VARYING_BASELINE.stops(study)
+    return values.frame.with_columns(
+        *(subjects.lacks(values(node)).alias(subjects.lacking(node)) for node in nodes),
+        visits.undefined_outcome(values.frame, study),
+        pl.col(study.data.subject).cast(pl.String).is_in(misplaced).alias(_MISPLACED),
+        varies.alias(_VARIES),
+    )
 
 
 def _needs(study: VisitStudy, names: Sequence[str]) -> Iterator[tuple[str, Node, pl.Expr]]:

@@ -14,6 +14,8 @@ from riskset.numerics.arrays import Array, ratio
 FLAT = 1e-3
 """Information below which a direction is flat: its standard error would be over 30."""
 _LONGEST_MOVE = 2.0
+_NOISE = 5e-5
+"""The error of a curvature that is found by differences, as a share of a typical one."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,15 @@ def information(function: Function, point: Point) -> Array:
     """Minus the Hessian, by differences of the analytic gradient."""
     moved = point.x + 1e-6 * np.eye(len(point.x))
     slopes = np.array([point.gradient - function(x).gradient for x in moved]) / (moved - point.x).diagonal()[:, None]
-    return np.asarray((slopes + slopes.T) / 2)
+    matrix = (slopes + slopes.T) / 2
+    if not np.isfinite(matrix).all():
+        return np.asarray(matrix)
+    # Differences err in proportion to the data's size, which would hide a ridge. Along one, every score is 0 too.
+    idle = split(point.outer)[1]
+    curvature, directions = np.linalg.eigh(idle.T @ matrix @ idle)
+    ridges = idle @ directions[:, np.abs(curvature) < _NOISE * np.median(point.outer.diagonal())]
+    across = np.eye(len(matrix)) - ridges @ ridges.T
+    return np.asarray(across @ matrix @ across)
 
 
 def confirm(

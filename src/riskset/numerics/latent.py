@@ -18,6 +18,7 @@ import numpy as np
 
 from riskset.numerics.arrays import Array
 from riskset.numerics.families import expit
+from riskset.numerics.latent_kernels import log_expit, unseen_binary, unseen_gaussian
 from riskset.numerics.panel import Panel, Parameters, Shape
 from riskset.numerics.quadrature import Factor, Rule, axes_along, combine, gauss_hermite, integrate, invert_each
 
@@ -146,7 +147,7 @@ def _integrate(
     gaps = (slice(None), *panel.gaps) if hides else ()
     plain = _plain_signs(shape, panel)
     if shape.responds and not shape.shared:
-        log, (miss,) = _logistic((response[0] * plain)[None])
+        log, (miss,) = log_expit((response[0] * plain)[None])
         found.value += log[0] + _padding(plain)
         found.d_response[0] = miss[0] * plain
     if not (dimensions := shape.dimensions(len(panel.gaps[0]) if hides else 0)):
@@ -161,15 +162,15 @@ def _integrate(
 
     logistic = [(response, plain, found.d_response)] * shape.shared
     logistic += [] if shape.gaussian else [(outcome, _outcome_signs(panel), found.d_outcome)]
-    factors = [Factor(_logistic, [on_nodes(predictor) * signs]) for predictor, signs, _ in logistic]
+    factors = [Factor(log_expit, [on_nodes(predictor) * signs]) for predictor, signs, _ in logistic]
     if hides:
         sign = (panel.sign * panel.hidden)[panel.gaps]
         eta, m = on_nodes(response[gaps]) * sign, on_nodes(outcome[gaps])
         if shape.gaussian:
-            kernel = partial(_unseen_gaussian, gauss_hermite(order, 1))
+            kernel = partial(unseen_gaussian, gauss_hermite(order, 1))
             factors.append(Factor(kernel, [eta + sign * delta * m], [sign * delta * sigma], cost=order))
         else:
-            factors.append(Factor(_unseen_binary, [eta, m], [sign * delta]))
+            factors.append(Factor(unseen_binary, [eta, m], [sign * delta]))
     if not shape.gaussian:
         # The nodes follow no factor of the integrand, so their density gives way to the prior's.
         factors.append(Factor(lambda u: (-(u**2).sum(axis=1) / 2, ()), [frame[:, 1:]]))
@@ -197,31 +198,6 @@ def _integrate(
 def _padding(signs: Array) -> Array:
     """A row whose sign is 0 is no factor, but enters the product as one half."""
     return np.asarray((signs == 0).sum(axis=0) * np.log(2))
-
-
-def _logistic(eta: Array) -> tuple[Array, list[Array]]:
-    p = expit(eta)
-    return np.log(p).sum(axis=1), [1 - p]
-
-
-def _unseen_gaussian(rule: Rule, eta: Array, tau: Array) -> tuple[Array, list[Array]]:
-    """The mean of expit(eta + tau e) over a standard normal e, with the derivatives of its log in eta and tau."""
-    weights = rule.basis.T * np.exp(rule.log_weights)
-    odds = np.exp(np.minimum(-rule.basis[:, 1, None, None, None] * tau, 300)) * np.exp(np.minimum(-eta, 300))
-    odds += 1
-    p = np.reciprocal(odds, out=odds)
-    mean = combine(weights[0], p)
-    p *= 1 - p
-    return np.log(mean).sum(axis=1), list(combine(weights, p) / mean)
-
-
-def _unseen_binary(eta: Array, m: Array, delta: Array) -> tuple[Array, list[Array]]:
-    """The mean of expit(eta + delta y) where logit P(y = 1) = m, with its log's derivatives in eta, delta and m."""
-    one, if_one, if_zero = expit(m), expit(eta + delta), expit(eta)
-    mean = one * if_one + (1 - one) * if_zero
-    posterior = one * if_one / mean
-    d_delta = posterior * (1 - if_one)
-    return np.log(mean).sum(axis=1), [d_delta + (1 - posterior) * (1 - if_zero), d_delta, posterior - one]
 
 
 def _scores(shape: Shape, at: Parameters, panel: Panel, found: _Posterior, root: Array, shift: Array) -> Array:

@@ -1,24 +1,24 @@
-"""Rules about a study of scheduled visits: its factorisation, its cells, and the support that its groups give."""
+"""Rules about a study of scheduled visits: its factorisation and its cells."""
 
 from collections.abc import Iterator
+from functools import cache, reduce
+from operator import and_, or_
 
 import polars as pl
 
 from riskset.audit.checks import Check
-from riskset.audit.findings import Audit, Finding, Rule, ran
+from riskset.audit.findings import Audit, Rule, ran
 from riskset.audit.rules.decisions import MISSING_TREATMENT
 from riskset.audit.rules.follow_up import INVALID_INDICATOR
-from riskset.audit.rules.subjects import DUPLICATE_PERIOD, OFF_GRID_TIME, key_checks
+from riskset.audit.rules.subjects import DUPLICATE_PERIOD, NO_LOOK_BACK, OFF_GRID_TIME, key_checks, look_back
 from riskset.cohort.subjects import VERDICT
-from riskset.cohort.visits.schedule import LEFT, REPEAT, SEEN, VISIT, plain_levels
+from riskset.cohort.visits.schedule import REPEAT, SEEN, VISIT
 from riskset.errors import listing
 from riskset.language.evaluate import Evaluator
-from riskset.language.formula import Formula, input_of
 from riskset.language.layout import FOLLOWED
-from riskset.language.syntax import Call, Node
+from riskset.language.syntax import Call, Name, Node, column
 from riskset.language.text import locate
-from riskset.language.values import is_text, show
-from riskset.spec.visits.sections import SharedParameter
+from riskset.language.values import show
 from riskset.spec.visits.study import VisitStudy
 
 TREATMENT_NOT_IN_RESPONSE = Rule(
@@ -42,26 +42,17 @@ TREATMENT_NOT_IN_OUTCOME = Rule(
 INFINITE_OUTCOME = Rule(
     "infinite-outcome",
     "error",
-    detects="A visit's outcome is infinite, as the log of 0 is.",
+    detects="A visit's outcome is infinite, as the log of 0 is, or undefined, as that of a negative number is.",
     bias="No likelihood is defined, and taking the visit for missed would remove the most extreme outcomes.",
     remedy="correct the cell, or transform the outcome so that it stays finite",
     failing="variables: {y: log(count)}",
     mended="variables: {y: log(count + 1)}",
     fixed=True,
 )
-SPARSE_GROUPS = Rule(
-    "sparse-groups",
-    "warning",
-    detects="A level of a baseline factor lacks an arm or, in a response model, loses all or none of its subjects.",
-    bias="The data hold no comparison within that level, so what is said of it rests on the model alone.",
-    remedy="merge levels, or leave the level out with `eligibility.entry`",
-    failing="id,site,arm\n1,A,drug\n2,A,placebo\n3,B,drug",
-    mended="id,site,arm\n1,A,drug\n2,A,placebo\n3,B,drug\n4,B,placebo",
-)
 
-_OTHER = "<other>"
-GroupCounts = dict[tuple[Node, str, str], tuple[int, int, int]]
-"""For a covariate, its level and an arm: subjects, those who miss the last visit, and those who miss any later one."""
+UNDEFINED = "<undefined>"
+_PARTIAL = ("log", "sqrt", "^", "/", "*", "+")
+"""The functions that can be undefined although their arguments are not empty."""
 
 
 def audit_factorisation(study: VisitStudy) -> Audit:
@@ -105,66 +96,42 @@ def treatment_checks(study: VisitStudy) -> Iterator[Check]:
         yield Check(INVALID_INDICATOR, entered & ~listed, message, locate(name), remedy)
 
 
-def outcome_check(study: VisitStudy) -> Check:
-    """On every scheduled visit."""
+def look_back_checks(study: VisitStudy) -> Iterator[Check]:
+    """On usable rows whose entry is judged. Nothing comes before the first visit."""
+    for number, (name, criterion) in enumerate(study.eligibility.entry.items()):
+        if look_back(study, criterion):
+            judged = (pl.col(FOLLOWED) == 0) & (pl.col(VERDICT) >= number).fill_null(True)
+            message = f"the entry criterion `{name}` looks back before the first visit"
+            yield Check(NO_LOOK_BACK, judged, message, criterion.location, "give the earlier value a baseline column")
+
+
+def outcome_checks(study: VisitStudy) -> Iterator[Check]:
+    """On every scheduled visit, with the column UNDEFINED."""
     name, seen = study.outcome.value, pl.col(SEEN)
     if study.is_binary:
-        return Check(INVALID_INDICATOR, seen & ~pl.col(name).is_in([0.0, 1.0]), f"`{name}` is not 0 or 1", locate(name))
-    return Check(INFINITE_OUTCOME, seen & pl.col(name).is_infinite(), f"`{name}` is infinite", locate(name))
+        yield Check(INVALID_INDICATOR, seen & ~pl.col(name).is_in([0.0, 1.0]), f"`{name}` is not 0 or 1", locate(name))
+    else:
+        yield Check(INFINITE_OUTCOME, seen & pl.col(name).is_infinite(), f"`{name}` is infinite", locate(name))
+    message = f"`{name}` is undefined at a visit that was attended, as the log of a negative number is"
+    yield Check(INFINITE_OUTCOME, pl.col(UNDEFINED), message, locate(name))
 
 
-def count_groups(values: Evaluator, study: VisitStudy) -> GroupCounts:
-    """Numbers other than 0 and 1 count as one level, which marks their column as no factor."""
-    frame, counts = values.frame, GroupCounts()
-    seen = frame[SEEN].to_numpy().reshape(-1, len(study.timing.visits))
-    first = frame[VISIT] == 0
-    subjects = pl.DataFrame(
-        {
-            "arm": plain_levels(frame[study.treatment.column].filter(first), study.treatment.column),
-            "left": frame[LEFT].filter(first),
-            "missed": ~seen[:, 1:].all(axis=1),
-        }
-    )
-    formulas = [study.treatment.model, *(each for analysis in study.analyses.values() for each in analysis.formulas)]
-    formulas += [each.response.formula for each in study.analyses.values() if isinstance(each, SharedParameter)]
-    for atom in _baseline_atoms(study, *formulas):
-        x = values(input_of(atom)).filter(first)
-        level = plain_levels(x, atom.text)
-        if not is_text(level) and not (isinstance(atom, Call) and atom.function == "factor"):
-            level = level.replace_strict([0.0, 1.0], ["0", "1"], default=_OTHER)
-        cells = subjects.with_columns(level=level).group_by("level", "arm").agg(pl.len(), pl.sum("left", "missed"))
-        counts |= {(atom, show(x), show(arm)): (n, a, b) for x, arm, n, a, b in cells.head(100_000).iter_rows()}
-    return counts
+def undefined_outcome(frame: pl.DataFrame, study: VisitStudy) -> pl.Series:
+    """Where a computed outcome is empty through its arithmetic, and not through an empty cell."""
+    values, nowhere = Evaluator(frame, study.full_scope), pl.repeat(False, frame.height, eager=True)
 
+    @cache
+    def undefined(node: Node) -> pl.Series:
+        match node:
+            case Name(name) if name in values.scope.variables:
+                return undefined(values.scope.variables[name])
+            case Call("if", (x, test, other)):
+                return undefined(test) | undefined(x).zip_with(values.truth(test).fill_null(False), undefined(other))
+            case Call(function, arguments):
+                causes = list(map(undefined, arguments))
+                if function in _PARTIAL:
+                    causes.append(reduce(and_, (values(x).is_not_null() for x in arguments)))
+                return values(node).is_null() & reduce(or_, causes)
+        return nowhere
 
-def audit_groups(study: VisitStudy, counts: GroupCounts) -> Audit:
-    arms = {arm for _, _, arm in counts}
-    factors: dict[Node, dict[str, list[tuple[int, int, int]]]] = {}
-    for (atom, level, _), cell in counts.items():
-        factors.setdefault(atom, {}).setdefault(level, []).append(cell)
-    factors = {atom: levels for atom, levels in factors.items() if _OTHER not in levels}
-
-    def sparse(atom: Node, levels: list[str], what: str) -> list[Finding]:
-        message = f"{what} where `{input_of(atom).text}` is {listing(sorted(levels))}"
-        return [SPARSE_GROUPS.finding(study, message, atom.location)] if levels else []
-
-    findings: list[Finding] = []
-    for atom, levels in factors.items():
-        if not study.reads(study.treatment.column, atom):
-            findings += sparse(atom, [x for x, cells in levels.items() if len(cells) < len(arms)], "an arm has nobody")
-    for response in (each.response for each in study.analyses.values() if isinstance(each, SharedParameter)):
-        at, verb = (1, "drops out") if response.pattern == "dropout" else (2, "misses a visit")
-        for atom in filter(factors.__contains__, response.formula.atoms):
-            totals = {x: [sum(cell[k] for cell in cells) for k in (0, at)] for x, cells in factors[atom].items()}
-            if any(lost for _, lost in totals.values()):
-                findings += sparse(atom, [x for x, (_, lost) in totals.items() if not lost], f"nobody {verb}")
-            if response.pattern == "dropout":
-                findings += sparse(atom, [x for x, (size, lost) in totals.items() if lost == size], f"everybody {verb}")
-    return ran([SPARSE_GROUPS], list({finding.message: finding for finding in findings}.values()))
-
-
-def _baseline_atoms(study: VisitStudy, *formulas: Formula | None) -> list[Node]:
-    """Never the subject's id, whose levels a message would name."""
-    atoms = dict.fromkeys(atom for formula in filter(None, formulas) for atom in formula.atoms)
-    fixed = [atom for atom in atoms if all(map(study.is_fixed, study.scope.columns(atom)))]
-    return [atom for atom in fixed if not study.reads(study.data.subject, atom)]
+    return undefined(column(study.outcome.value)).alias(UNDEFINED)

@@ -10,11 +10,12 @@ import polars as pl
 from riskset.cohort.sample import Sample
 from riskset.cohort.visits.cohort import Cohort
 from riskset.designs.stages import Fitted, Rows
-from riskset.designs.visits.describe import baseline_table, count_visits
+from riskset.designs.visits.baseline import baseline_table
+from riskset.designs.visits.describe import count_visits
 from riskset.designs.visits.table import NAME, built_rows, fitted_columns, treatment_columns
 from riskset.estimators.output import Output
-from riskset.estimators.visits.analysis import fit_analysis
 from riskset.estimators.visits.calibration import calibration
+from riskset.estimators.visits.search import fit_analysis
 from riskset.results import Table, estimates
 
 

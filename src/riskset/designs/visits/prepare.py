@@ -10,8 +10,9 @@ import polars as pl
 from riskset.audit import visits as audit
 from riskset.audit.checks import audit_of, offending
 from riskset.audit.findings import Audit, not_run, ran
-from riskset.audit.rules.subjects import MISSING_COVARIATE
-from riskset.audit.rules.visits import SPARSE_GROUPS, audit_groups, count_groups, visit_key_checks
+from riskset.audit.rules.subjects import EMPTY_COHORT, MISSING_COVARIATE
+from riskset.audit.rules.visits import visit_key_checks
+from riskset.audit.rules.visits_groups import SPARSE_GROUPS, audit_groups, count_groups
 from riskset.cohort.subjects import arrange, excluded, judge_entry, renumber, select_subjects, with_derived
 from riskset.cohort.visits.cohort import cohort_of, find_levels
 from riskset.cohort.visits.schedule import LEFT, REPEAT, VISIT, every_visit, place_on_schedule
@@ -24,6 +25,8 @@ from riskset.language.layout import FOLLOWED, POSITION
 from riskset.language.syntax import column
 from riskset.language.values import show
 from riskset.spec.visits.study import VisitStudy
+
+_NOBODY, _CHECK_ENTRY = "nobody enters the cohort", "check the criteria and `data.where`"
 
 
 @dataclass(frozen=True)
@@ -46,15 +49,15 @@ class VisitDesign:
         if audit.is_mistimed(study):
             result += not_run([MISSING_COVARIATE], "a model is mistimed")
         if result.errors:
-            result += not_run([SPARSE_GROUPS], "counts mean nothing until the errors are mended")
+            result += not_run([SPARSE_GROUPS, EMPTY_COHORT], "counts mean nothing until the errors are mended")
         else:
-            result += audit_groups(study, found["groups"])
+            empty = EMPTY_COHORT.finding(study, _NOBODY, study.locate("eligibility"), _CHECK_ENTRY)
+            result += audit_groups(study, found["groups"]) + ran([EMPTY_COHORT], [empty] * (not found["ends"][0]))
             result += Audit(tables=(attrition(study, found["unselected"], found["excluded"], *found["ends"]),))
 
         def finish() -> BuiltVisits:
             if not (present := find_levels(rows, study, column(study.treatment.column))):
-                remedy = "check the criteria and `data.where`"
-                raise FitError.of("nobody enters the cohort", remedy, study.locate("eligibility"))
+                raise FitError.of(_NOBODY, _CHECK_ENTRY, study.locate("eligibility"))
             if absent := [show(level) for level in study.treatment.values if level not in present]:
                 message = f"nobody in the cohort has the treatment {listing(absent)}"
                 raise FitError.of(message, "remove it from the levels", study.locate("treatment", "levels"))
@@ -75,11 +78,12 @@ def _examine(study: VisitStudy, names: Sequence[str], frame: pl.DataFrame) -> tu
     keys = offending(frame, visit_key_checks(study), study, pl.col(index))
     frame = renumber(frame, pl.col(study.data.subject).is_not_null() & pl.col(VISIT).is_not_null() & ~pl.col(REPEAT))
     frame = judge_entry(with_derived(frame.with_columns(pl.col(POSITION).alias(FOLLOWED)), study), study)
+    rows = audit.blamed_once(offending(frame, audit.row_checks(study), study, pl.col(index)))
     values = Evaluator(every_visit(frame, study), study.scope)
-    evidence = audit.with_evidence(values, study, names)
+    evidence = audit.with_evidence(values, study, names, keys, rows)
     return values.frame, {
         "keys": keys,
-        "rows": offending(frame, audit.row_checks(study), study, pl.col(index)),
+        "rows": rows,
         "schedule": offending(evidence, audit.schedule_checks(study, names), study, pl.col(index)),
         "groups": count_groups(values, study),
         "excluded": excluded(frame, study),

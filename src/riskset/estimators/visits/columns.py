@@ -10,7 +10,8 @@ from riskset.cohort.visits.cohort import Cohort, Levels, find_levels, level_numb
 from riskset.cohort.visits.schedule import SEEN, VISIT, by_visit
 from riskset.errors import FitError
 from riskset.language.evaluate import Evaluator
-from riskset.language.formula import Formula
+from riskset.language.formula import Formula, input_of
+from riskset.language.syntax import Call, Constant, Node, column
 from riskset.language.values import show
 from riskset.models.basis import Basis
 from riskset.models.matrix import Inputs
@@ -25,10 +26,23 @@ def inputs_of(study: VisitStudy, formula: Formula, rows: pl.Expr, frame: pl.Data
 
 
 def learn(cohort: Cohort, owner: str, formula: Formula, rows: pl.Expr) -> Basis:
+    formula = _with_reference(cohort.study, formula)
     basis = Basis.learn(owner, formula, cohort.rows.derive(partial(inputs_of, cohort.study, formula, rows)))[0]
     if not basis.width:
         raise FitError.of(f"{owner} has no column that is not 0", "give it an intercept", formula.root.location)
     return basis
+
+
+def _with_reference(study: VisitStudy, formula: Formula) -> Formula:
+    """`factor(treatment)` takes its reference from the listed levels, which numbers cannot carry as text does."""
+    if not (levels := study.treatment.values) or isinstance(levels[0], str):
+        return formula
+    plain = Call("factor", (column(study.treatment.column), Constant(None)))
+
+    def listed(atom: Node) -> Node:
+        return Call("factor", (input_of(atom), Constant(levels[0])), span=atom.span) if atom == plain else atom
+
+    return replace(formula, terms=tuple(tuple(map(listed, term)) for term in formula.terms))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,8 @@
-"""What is wrong with a maximum, in words."""
+"""What is wrong with a maximum, or why there is none, in words."""
 
 from collections.abc import Iterator, Mapping
+
+import numpy as np
 
 from riskset.audit.findings import Audit, Rule, ran
 from riskset.audit.rules.fitted import SEPARATION
@@ -11,11 +13,12 @@ from riskset.audit.rules.visits_fitted import (
     SEVERAL_MAXIMA,
     UNSETTLED_QUADRATURE,
 )
-from riskset.errors import listing
-from riskset.estimators.visits.likelihood import Maximum
+from riskset.errors import FitError, listing
+from riskset.estimators.visits.likelihood import STEEPEST, Maximum
 from riskset.estimators.visits.model import Model
 from riskset.estimators.visits.quantities import parameters, singular_groups
 from riskset.language.values import show
+from riskset.numerics.panel import Shape
 
 NOTICEABLE = 0.02
 """A move of the estimates, in standard errors, that could change a printed digit."""
@@ -30,6 +33,29 @@ def audit_maxima(model: Model, maxima: Mapping[str, Maximum]) -> Audit:
     place = study.locate("analyses", model.columns.name)
     findings = [rule.finding(study, f"in {listing(names, 3)}, {text}", place) for (rule, text), names in shared.items()]
     return ran([*LIKELIHOOD_RULES, SEPARATION], findings)
+
+
+def no_maximum(model: Model, label: str, shape: Shape) -> FitError:
+    study, name = model.columns.study, model.columns.name
+    if shape.delta is not None and (logits := np.abs(shape.delta).max()) > STEEPEST:
+        y, scale = study.outcome.value, model.columns.scale
+        step = f"a standard deviation of `{y}` ({scale:.3g})" if shape.gaussian else f"`{y}`"
+        return FitError.of(
+            f"`{label}` cannot be fitted: {step} would move the log odds of responding by {logits:.3g}",
+            f"`response.outcome` is per unit of `{y}`; try values up to about {2 / scale:.1g}",
+            study.locate("analyses", name, "response", "outcome"),
+        )
+    message = f"the likelihood of `{label}` has no maximum: it keeps rising as some parameters run off"
+    remedies = {
+        "use `pattern: dropout`, as nobody comes back after a missed visit": shape.responds and model.no_returns,
+        "sweep `response.outcome` in place of estimating it": shape.delta is None,
+        "set `response.latent: false`": shape.shared,
+        "use fewer latent effects": shape.effects > 1,
+        "check that the outcome varies within subjects": not shape.responds,
+        "look for extreme outcomes": shape.gaussian,
+    }
+    remedy = "; or ".join(text for text, applies in remedies.items() if applies) or "use fewer terms"
+    return FitError.of(message, remedy, study.locate("analyses", name))
 
 
 def _faults(model: Model, best: Maximum) -> Iterator[tuple[Rule, str]]:

@@ -9,7 +9,7 @@ import numpy as np
 from riskset.cohort.sample import Sample, Units
 from riskset.data.parts import Parts
 from riskset.numerics import ascent
-from riskset.numerics.arrays import Array
+from riskset.numerics.arrays import Array, inner
 from riskset.numerics.latent import contributions
 from riskset.numerics.panel import Panel, Shape
 from riskset.numerics.quadrature import finer
@@ -71,7 +71,7 @@ class Likelihood:
         if len(starts) > 1 and (fewer := self._thinned()):
             # The shape of the likelihood shows in a few thousand subjects, at a fraction of the cost.
             trial = fewer.maximise(starts, order)
-            starts = starts[:1] if trial.converged and not trial.others else starts
+            starts = [starts[0], trial.theta] if trial.converged and not trial.others else starts
         found: list[Maximum] = []
         reach = max(9, self.sample.subjects / 50)
 
@@ -176,6 +176,6 @@ def _sums(
         for panel in blocks:
             found, weights = contributions(shape, theta, panel, order), units.weights[member, panel.subject]
             value += found.value @ weights
-            gradient += found.scores @ weights
-            outer += (found.scores * weights) @ found.scores.T
+            gradient += inner(found.scores, weights)
+            outer += inner(found.scores * weights, found.scores)
     return value, gradient, outer

@@ -7,10 +7,11 @@ import numpy as np
 import polars as pl
 
 from riskset.cohort.visits.cohort import Cohort
-from riskset.cohort.visits.schedule import ARM, SEEN, asked, by_visit, responds
+from riskset.cohort.visits.schedule import ARM, IN_STUDY, SEEN, asked, by_visit, responds
 from riskset.data.parts import Parts
 from riskset.errors import FitError, InputError, listing
 from riskset.estimators.visits.columns import Columns, inputs_of, learn
+from riskset.language.syntax import column
 from riskset.models.basis import Basis
 from riskset.numerics.arrays import Array
 from riskset.numerics.panel import Panel, Shape
@@ -34,6 +35,8 @@ class Model:
     alpha: Array
     """A start for the response: everybody has the overall rate."""
     notes: list[str]
+    no_returns: bool
+    """The pattern is `intermittent`, yet everyone who misses a visit has left for good."""
 
     def joint(self, shared: bool, delta: Array | None) -> Shape:
         """`delta` is by arm, in the outcome's own units."""
@@ -46,11 +49,16 @@ class Model:
 def model_of(cohort: Cohort, name: str) -> Model:
     analysis, columns, arms = cohort.study.analyses[name], Columns.learn(cohort, name), len(cohort.levels)
     response = analysis.response if isinstance(analysis, SharedParameter) else None
-    basis, rate, notes = None, 0.5, []
+    basis, rate, notes, no_returns = None, 0.5, [], False
     if response:
         rows = asked(response.pattern)
-        counts = rows.sum().alias("asked"), (rows & responds(response.pattern)).sum()
-        size, answers = cohort.rows.total(lambda frame: frame.select(counts).row(0))
+        counts = rows.sum().alias("asked"), (rows & responds(response.pattern)).sum().alias("answers")
+        size, answers, stays = cohort.rows.total(
+            lambda frame: frame.select(*counts, (rows & pl.col(IN_STUDY)).sum()).row(0)
+        )
+        no_returns = response.pattern == "intermittent" and 0 < answers == stays < size
+        if no_returns:
+            notes.append(f"nobody comes back after a missed visit, so `pattern: dropout` suits `{name}` better")
         if 0 < answers < size:
             basis, rate = learn(cohort, f"the response model of `{name}`", response.formula, rows), answers / size
         else:
@@ -80,8 +88,9 @@ def model_of(cohort: Cohort, name: str) -> Model:
     for each in filter(None, [columns.outcome, columns.effects, columns.mean, basis]):
         dropped = each.dropped + (_aliased(columns) if each is columns.mean else [])
         notes += [f"{each.owner} drops the constant or aliased {listing(dropped)}"] if dropped else []
+    notes += _as_dose(cohort, columns.outcome)
     alpha = np.log(rate / (1 - rate)) * constant
-    return Model(columns, basis, panels.derive(blocks), shape, centres, to_gamma @ along, alpha, notes)
+    return Model(columns, basis, panels.derive(blocks), shape, centres, to_gamma @ along, alpha, notes, no_returns)
 
 
 def _panel(columns: Columns, response: Response | None, basis: Basis | None, frame: pl.DataFrame) -> Panel:
@@ -106,6 +115,15 @@ def _products(least_squares: Array, arms: int, panel: Panel) -> Array:
 
 def _apart(panel: Panel, along: Array) -> Array:
     return np.asarray((panel.w - np.tensordot(along, panel.v, 1)) * (panel.sign != 0))
+
+
+def _as_dose(cohort: Cohort, outcome: Basis) -> list[str]:
+    """Arms that are coded 1, 2, 3 are seldom meant as amounts."""
+    name, atoms = cohort.study.treatment.column, outcome.coding.formula.atoms
+    uses = [atom for atom in atoms if cohort.study.reads(name, atom)]
+    if len(cohort.levels) < 3 or isinstance(cohort.levels[0], str) or uses != [column(name)]:
+        return []
+    return [f"{outcome.owner} takes `{name}` for a dose; write `factor({name})` to give each arm its own effect"]
 
 
 def _aliased(columns: Columns) -> list[str]:

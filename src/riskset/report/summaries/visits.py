@@ -27,7 +27,7 @@ def sections(result: Result) -> Iterator[Section]:
         if is_sweep(study.analyses[name]):
             yield from _sweep(result, study, name, result.tables[table_name(study, "sweep", name)])
         else:
-            yield from _differences(result, study, name)
+            yield from _differences(result, study, name, _intervals(study, name))
             yield _means(result, study, name)
         if maxima := result.tables.get(table_name(study, "maxima", name)):
             rows = [[a, b, number(c), number(d)] for a, b, c, d in maxima.frame.head(MOST_SETTINGS).rows()]
@@ -47,6 +47,12 @@ def _times(study: VisitStudy) -> list[float]:
     return spread(study.timing.visits, MOST_VISITS)
 
 
+def _intervals(study: VisitStudy, name: str) -> str:
+    if not (plan := study.analyses[name].bootstrap):
+        return ""
+    return f"Percentile intervals from {plan.replicates:,} bootstrap replicates."
+
+
 def _by_visit(result: Result, analysis: str, quantity: str) -> dict[str, dict[float, dict[str, Any]]]:
     found: dict[str, dict[float, dict[str, Any]]] = {}
     for row in result.pick(analysis, quantity).to_dicts():
@@ -54,7 +60,7 @@ def _by_visit(result: Result, analysis: str, quantity: str) -> dict[str, dict[fl
     return found
 
 
-def _differences(result: Result, study: VisitStudy, name: str) -> Iterator[Section]:
+def _differences(result: Result, study: VisitStudy, name: str, note: str) -> Iterator[Section]:
     """Each arm against the first, with the ignorable fit beside it. A single arm has its means in their place."""
     quantity = "mean_difference" if result.pick(name, "mean_difference").height else "mean"
     beside = _by_visit(result, ignorable(name), quantity)
@@ -62,7 +68,7 @@ def _differences(result: Result, study: VisitStudy, name: str) -> Iterator[Secti
     for group, found in _by_visit(result, name, quantity).items():
         fits = [found, beside[group]] if beside else [found]
         rows = [[show(time), *(with_interval(each[time]) for each in fits)] for time in _times(study)]
-        yield Section(f"{name}: mean {study.outcome.value}, {group}", header, rows)
+        yield Section(f"{name}: mean {study.outcome.value}, {group}", header, rows, note)
 
 
 def _means(result: Result, study: VisitStudy, name: str) -> Section:
@@ -77,7 +83,7 @@ def _sweep(result: Result, study: VisitStudy, name: str, table: Table) -> Iterat
     terms = [each for each in table.frame.columns if each.startswith("outcome")]
     shifts = [each for each in table.frame.columns if each.startswith("shift[")]
     if table.frame.is_empty():
-        yield from _differences(result, study, ignorable(name))
+        yield from _differences(result, study, ignorable(name), _intervals(study, name))
     for (contrast,), frame in table.frame.partition_by("contrast", as_dict=True).items():
         own = [each for each in shifts if contrast == f"{each[6:-1]} vs {shifts[0][6:-1]}" or each == shifts[0]]
         shown = set(spread(range(frame.height), MOST_SETTINGS)) | {0, *frame["tipping_point"].arg_true()[:2]}
@@ -97,6 +103,12 @@ def _shift(value: float | None) -> str:
 
 
 def _tipping_point(frame: pl.DataFrame, terms: list[str]) -> str:
+    if frame["lower"].has_nulls() and not frame["includes_zero"].any():
+        return "No tipping point was found, but some of the values swept have no interval."
+    if not frame["includes_zero"].any() and (frame["estimate"] > 0).n_unique() > 1:
+        return (
+            "The difference changes sign between the values swept: add values between them to find the tipping point."
+        )
     if not frame["includes_zero"].any():
         return "No tipping point: the interval excludes zero at every value swept."
     if frame["includes_zero"].all():
