@@ -68,6 +68,8 @@ class Panel:
 
     def blocks(self, by_gaps: bool) -> list["Panel"]:
         """Pieces that stay in cache. Those with few hidden visits need fewer dimensions, so they can be kept apart."""
+        # With one effect, keeping them apart saves only padding, which in a small panel costs less than a block.
+        by_gaps &= len(self.z) > 1 or 4 * self.y.size > BLOCK_CELLS
         kind = np.ceil(np.log(self.hidden.sum(axis=0) * by_gaps * 2 + 1) / np.log(3) - 1e-9)
         # Like subjects go together, so that a block has few distinct ones.
         order, length = (

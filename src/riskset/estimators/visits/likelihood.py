@@ -90,7 +90,8 @@ class Likelihood:
 
     def follow(self, near: Maximum) -> Maximum:
         """A resample's maximum, from the original's. Its information serves only to show what is flat."""
-        function = partial(self.at, near.order)
+        drawn = self.panels.derive(partial(_drawn, self.member), self.sample.units)
+        function = partial(replace(self, panels=drawn).at, near.order)
         point, metric, arrived = ascent.climb(function, function(near.theta), near.information, self._runs_off)
         if point.finite and not self._runs_off(point) and (not arrived or ascent.split(point.outer)[1].size):
             point, metric, arrived = ascent.confirm(function, point, self._runs_off)
@@ -161,6 +162,11 @@ def subject_scores(best: Maximum, blocks: list[Panel], units: Units) -> Array:
     for panel in blocks:
         scores[:, panel.subject] = contributions(best.shape, best.theta, panel, best.order).scores
     return scores
+
+
+def _drawn(member: int, blocks: list[Panel], units: Units) -> list[Panel]:
+    """Over a third of the subjects are not in a resample."""
+    return [each.take(own) for each in blocks if len(own := np.flatnonzero(units.counts[member, each.subject]))]
 
 
 def _among(value: float, found: Sequence[Maximum]) -> bool:
