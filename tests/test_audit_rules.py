@@ -252,7 +252,8 @@ def test_trace_by_hand(tmp_path):
     study = write(tmp_path, f"{STARTS}\ntreatment: {{model: 1}}\nregimes: {{never: 0, always: 1, second: [0, 1]}}")
     tables = {each.name: each.frame.rows() for each in riskset.trace(study, 2, table(rows))}
     assert tables["weights"] == [(0, True, 0, 0.5, 2), (1, True, 1, 0.5, 4)]
-    assert tables["paths"] == [(0, 0, 0, 2, 1, None, 0, 2), (1, 1, 0, None, 1, None, 1, 4)]
+    assert tables["paths"] == [(0, 0, 0, 1, 0), (1, 1, 0, 1, 1)]
+    assert tables["regime_weights"] == [(0, 2, None, 2), (1, None, None, 4)]
     assert tables["deviations"] == [("never", "1", "1", "0"), ("always", "0", "0", "1"), ("second", "none", "", "")]
     assert riskset.trace(study, 0, table(rows))[2].frame.rows() == [(0, True, 1, 0.5, 2), (1, False, 1, None, 2)]
     with pytest.raises(riskset.InputError, match="no subject"):

@@ -49,6 +49,19 @@ def test_the_shortcuts_for_large_data(tmp_path, monkeypatch):
     assert_same(quick, riskset.fit(spec, table, report=False).estimates, 1e-5)
 
 
+def test_the_shortcuts_with_rare_and_separated_levels(tmp_path, monkeypatch):
+    site = pl.when(pl.col("id") % 1500 < 8).then((pl.col("id") % 1500).cast(str)).otherwise(pl.lit("main"))
+    spec = study(
+        tmp_path, ["msm"], timing={"baseline": ["old", "site"]}, censoring={"dropout": {"model": "severity + site"}}
+    )
+    table = cohort(12_000, 2, months=4).with_columns(site=site)
+    monkeypatch.setattr(cut, "PART_ROWS", 4000)
+    quick = riskset.fit(spec, table, report=False)
+    monkeypatch.setattr(basis, "STRIDE", 10**6)
+    assert "separation" in {finding.rule for finding in quick.audit.findings}
+    assert_same(quick.estimates, riskset.fit(spec, table, report=False).estimates, 1e-5)
+
+
 def test_a_factor_kept_as_levels(tmp_path, monkeypatch):
     hazard = {"hazard": "treated + before + factor(month) + old"}
     treatment = {"model": "before + site + severity", "numerator": "0 + factor(month) + before"}

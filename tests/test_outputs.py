@@ -44,6 +44,7 @@ def test_the_manifest_names_what_was_read(fit, tmp_path):
     ("changes", "code"),
     [
         ({"table": pl.concat([TABLE, TABLE[:1]])}, 1),
+        ({"table": TABLE.with_columns(site=1), "data": {"cluster": "site"}}, 3),
         ({"table": TABLE.drop("severity")}, 2),
         ({"treatment": {"model": "sevrity"}}, 2),
         ({"table": TABLE.with_columns(died=pl.col("died") * 0)}, 3),

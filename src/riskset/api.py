@@ -90,13 +90,19 @@ def fit(
         names = _picked(run.study, [only] if isinstance(only, str) else only)
         built, output = run.build(names, fail_on, report)
         try:
+            if run.study.data.cluster and built.sample.clusters == 1:
+                message, remedy = (
+                    "no error can be estimated from one cluster",
+                    "remove `cluster`, or choose smaller units",
+                )
+                raise FitError.of(message, remedy, run.study.locate("data", "cluster"))
             fitted = built.fit(names, diagnose=report)
             journal = run.journal(names)
             found = Bootstrap(run.study, built.sample, fitted.refit, fitted.batch, journal).apply(names, fitted.output)
         except FitError:
             run.record(output.audit)
             raise
-        output += found + Output(audit=audit_clusters(run.study, built.sample.clusters))
+        output += fitted.conclude(found) + Output(audit=audit_clusters(run.study, built.sample.clusters))
         run.require(output.audit, fail_on, report)
         result = run.finish("fit", Result(run.study, output, fitted.rows), report)
         if journal:

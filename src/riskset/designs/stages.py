@@ -1,7 +1,7 @@
 """What the commands ask of any design."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 import polars as pl
@@ -38,6 +38,8 @@ class Fitted:
     refit: Refit
     batch: int = 8
     """How many resamples `refit` should be given at once."""
+    conclude: Callable[[Output], Output] = field(default=lambda output: output)
+    """Adds what follows from the final intervals, after any bootstrap."""
 
 
 class Built(Protocol):

@@ -295,12 +295,9 @@ class Problem:
         """Near enough to start from. NaN if that is not soon reached, as under separation."""
         near, step = None, len(self.matrices) // _FIRST_PARTS
         if self.regression.basis.is_large and step > 1:
-            matrices, responses, units = (
-                each.every(step) for each in (self.matrices, self.responses, self.sample.units)
-            )
-            near = replace(
-                self, matrices=matrices, responses=responses, sample=replace(self.sample, units=units)
-            )._roughly()
+            sample = replace(self.sample, units=self.sample.units.every(step))
+            few = replace(self, matrices=self.matrices.every(step), responses=self.responses.every(step), sample=sample)
+            near = few._roughly()
         start = self._start() if near is None or np.isnan(near.theta).any() else near.theta
         return self._newton(start, np.arange(self.size), 0.1, passes=10)
 
