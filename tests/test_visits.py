@@ -172,6 +172,14 @@ def test_a_sweep_names_its_fits_and_finds_the_tipping_point(fit):
     assert "first includes zero" in sections_of(result)[0].note
 
 
+def test_a_sweep_tips_by_the_bootstrap_intervals(fit):
+    result = fit(study("formula: arm, latent: false, outcome: {treated: [0, -4]}", more="bootstrap: {replicates: 6}"))
+    for each in result.tables["sweep.fit"].frame.to_dicts():
+        found = row(result, each["analysis"], "mean_difference", **CONTRAST)
+        assert (each["lower"], each["upper"]) == (found["lower"], found["upper"])
+        assert each["includes_zero"] == (found["lower"] <= 0 <= found["upper"])
+
+
 def test_a_swept_fit_equals_the_same_fit_alone(fit):
     swept = fit(study("formula: arm, outcome: [0, -0.5]")).estimates.filter(analysis="fit[outcome=-0.5]")
     alone = fit(study("formula: arm, outcome: {control: -0.5, treated: -0.5}")).estimates

@@ -16,6 +16,7 @@ from riskset.designs.visits.table import NAME, built_rows, fitted_columns, treat
 from riskset.estimators.output import Output
 from riskset.estimators.visits.calibration import calibration
 from riskset.estimators.visits.search import fit_analysis
+from riskset.estimators.visits.sensitivity import with_sweeps
 from riskset.results import Table, estimates
 
 
@@ -60,7 +61,8 @@ class BuiltVisits:
         def refit(sample: Sample, names: Sequence[str]) -> list[pl.DataFrame]:
             return [rows for name in names for rows in analyses[name].refit(sample)]
 
-        return Fitted(output, Rows(NAME, [cohort.rows, *columns], partial(built_rows, study)), refit)
+        rows = Rows(NAME, [cohort.rows, *columns], partial(built_rows, study))
+        return Fitted(output, rows, refit, conclude=partial(with_sweeps, cohort, names))
 
     def trace(self, subject: str) -> list[Table]:
         study = self.cohort.study

@@ -15,11 +15,10 @@ from riskset.estimators.visits.likelihood import Likelihood, Maximum, subject_sc
 from riskset.estimators.visits.means import Dropouts, Means
 from riskset.estimators.visits.model import Model
 from riskset.estimators.visits.quantities import Quantity, parameters
-from riskset.estimators.visits.sensitivity import sweep_output
 from riskset.numerics.arrays import Array, ratio
 from riskset.numerics.panel import Panel
 from riskset.results import Table, stacked
-from riskset.spec.visits.sweep import ignorable, is_sweep, table_name
+from riskset.spec.visits.sweep import ignorable, table_name
 
 _NO_ERRORS = [pl.lit(None, pl.Float64).alias(name) for name in ("std_error", "lower", "upper")]
 
@@ -38,9 +37,7 @@ class FittedAnalysis:
 
     def output(self) -> Output:
         rows = stacked(self._rows.values())
-        output = Output([rows], audit_maxima(self.model, self.maxima), list(self._others()), self.model.notes)
-        study = self.cohort.study
-        return output + sweep_output(self.cohort, self.name, rows) if is_sweep(study.analyses[self.name]) else output
+        return Output([rows], audit_maxima(self.model, self.maxima), list(self._others()), self.model.notes)
 
     def refit(self, sample: Sample) -> Iterator[pl.DataFrame]:
         for member in range(sample.size):

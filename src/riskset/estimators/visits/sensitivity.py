@@ -1,6 +1,6 @@
 """A sweep over the coefficient of the current outcome: its order of fitting, its table and its tipping point."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from math import hypot
 
 import numpy as np
@@ -9,8 +9,8 @@ import polars as pl
 from riskset.cohort.visits.cohort import Cohort
 from riskset.estimators.output import Output
 from riskset.numerics.arrays import Array
-from riskset.results import Table, estimates
-from riskset.spec.visits.sweep import EVERY_LEVEL, settings, table_name
+from riskset.results import Table, estimates, stacked
+from riskset.spec.visits.sweep import EVERY_LEVEL, is_sweep, settings, table_name
 
 
 def nearest_first(deltas: Mapping[str, Array | None]) -> Iterator[tuple[str, str | None]]:
@@ -21,7 +21,13 @@ def nearest_first(deltas: Mapping[str, Array | None]) -> Iterator[tuple[str, str
         yield name, min(order[:at], key=lambda other: hypot(*points[other] - points[name]), default=None)
 
 
-def sweep_output(cohort: Cohort, name: str, rows: pl.DataFrame) -> Output:
+def with_sweeps(cohort: Cohort, names: Sequence[str], output: Output) -> Output:
+    """Add each sweep's table and tipping point, once any bootstrap has settled the intervals."""
+    sweeps = [name for name in names if is_sweep(cohort.study.analyses[name])]
+    return sum((_sweep(cohort, name, stacked(output.estimates)) for name in sweeps), output)
+
+
+def _sweep(cohort: Cohort, name: str, rows: pl.DataFrame) -> Output:
     """The tipping point is the swept setting nearest to 0 at which the last visit's interval includes zero."""
     study, last = cohort.study, cohort.study.timing.visits[-1]
     swept = {each.name: each.coefficients or {} for each in settings(study, name)}

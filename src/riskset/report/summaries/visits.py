@@ -94,7 +94,7 @@ def _sweep(result: Result, study: VisitStudy, name: str, table: Table) -> Iterat
         alone = with_interval(_by_visit(result, ignorable(name), "mean_difference")[str(contrast)][last])
         rows.append(["ignorable", *[""] * (len(terms) + len(own) - 1), alone])
         title = f"{name}: {contrast} at {study.timing.index} {show(last)}, by the response's outcome coefficient"
-        note = f"{_tipping_point(frame, terms)} {table.note}"
+        note = f"{_tipping_point(frame, terms)} {table.note} {_intervals(study, name)}".rstrip()
         yield Section(title, [*terms, *own, "difference (95% CI)"], rows, note, len(terms))
 
 
