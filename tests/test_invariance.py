@@ -50,7 +50,7 @@ def test_the_shortcuts_for_large_data(tmp_path, monkeypatch):
 
 
 def test_the_shortcuts_with_rare_and_separated_levels(tmp_path, monkeypatch):
-    site = pl.when(pl.col("id") % 1500 < 8).then((pl.col("id") % 1500).cast(str)).otherwise(pl.lit("main"))
+    site = pl.when(pl.col("id") % 1500 < 8).then("s" + (pl.col("id") % 1500).cast(str)).otherwise(pl.lit("main"))
     spec = study(
         tmp_path, ["msm"], timing={"baseline": ["old", "site"]}, censoring={"dropout": {"model": "severity + site"}}
     )
