@@ -1,23 +1,19 @@
-"""Weighted regression of a categorical response over parts, for the sample or a batch of its resamples."""
+"""Weighted regression of a categorical response: what each part computes, and what a fit holds."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import combinations_with_replacement
 
 import numpy as np
 
-from riskset.cohort.sample import Sample, Units
-from riskset.data.parts import Parts
-from riskset.errors import FitError
-from riskset.models.basis import STRIDE, Basis
+from riskset.cohort.sample import Units
+from riskset.models.basis import Basis
 from riskset.models.columns import Columns
 from riskset.models.matrix import Matrix
 from riskset.numerics import newton
-from riskset.numerics.arrays import Array, ratio
-from riskset.numerics.families import Family, Likelihood, Logit, logit
-
-_FIRST_PARTS = 4
+from riskset.numerics.arrays import Array
+from riskset.numerics.families import Family, Likelihood, Logit
 
 
 @dataclass(frozen=True)
@@ -136,7 +132,7 @@ class Fit:
     @property
     def drift(self) -> Array:
         """For each member, a change of theta with a share of every flat direction."""
-        return np.broadcast_to(_mixture(self.flat), self.theta.shape)
+        return np.broadcast_to(newton.mixture(self.flat), self.theta.shape)
 
     @cached_property
     def to_coefficients(self) -> Array:
@@ -180,186 +176,3 @@ class Fit:
         for block in self.regression.blocks(self.theta, matrix, replace(response, weight=None), None):
             found[:, block.rows] = block.likelihood.probability()
         return found
-
-
-@dataclass(frozen=True)
-class Problem:
-    """A regression and its data."""
-
-    regression: Regression
-    matrices: Parts[Matrix]
-    responses: Parts[Response]
-    sample: Sample
-    size: int = 1
-    """How many problems the batch holds."""
-    tolerance: float = newton.TOLERANCE
-    """The information errs by about this much, and theta by its square."""
-    _left: list[Parts[Array]] | None = None
-    """Where each exact pass leaves its probabilities, if they are wanted."""
-
-    def solve(self, near: Fit | None = None) -> Fit:
-        """`near` is a fit to start from, such as that of the original sample for its resamples."""
-        members, everyone = np.flatnonzero(self._weight > 0), np.arange(self.size)
-        thinned = self._thinned() if self.regression.basis.is_large and len(members) == self.size else None
-        if thinned and near is None:
-            near = thinned._roughly()
-        if near is None or np.isnan(near.theta).any() or near.flat.any():
-            return self._finish(self._start(), members, self.tolerance)
-        theta = np.broadcast_to(near.theta, (self.size, near.theta.shape[1]))
-        if not thinned:
-            return self._finish(theta, members, self.tolerance)
-        # Steps on all rows' score and some rows' information cost a fifth as much as the one exact pass that follows.
-        single, tolerance = self.regression.family is Logit, max(self.tolerance, 1e-6)
-        rough = replace(self, regression=replace(self.regression, dtype=np.float32 if single else np.float64))
-        gradient = partial(rough._gradient, self._weight)
-        theta = newton.approach(gradient, theta, near.information, 0, passes=1)[0]
-        if not newton.invert(information := thinned._means(theta, everyone)[2])[1].any():
-            theta = newton.approach(gradient, theta, information, 10 * tolerance, passes=10)[0]
-        return self._finish(theta, members, tolerance)
-
-    def solve_for_probabilities(self) -> tuple[Fit, Parts[Array]]:
-        """The fit, and its probability of each row's response. A large fit has them from its last pass, to 7 digits."""
-        left: list[Parts[Array]] = []
-        fit = replace(self, _left=left if self.regression.basis.is_large else None).solve()
-        exact = not left or fit.flat.any()
-        return fit, self.matrices.derive(fit.probabilities, self.responses) if exact else left[0]
-
-    def complete(self, theta: Array, near: Fit, weight: Array) -> Fit:
-        """The batch's fit, given the members of `theta` that are known, whose information is taken from `near`."""
-        unknown = np.asarray(np.isnan(theta).any(axis=1))
-        if not unknown.any():
-            return Fit(self.regression, theta, weight * np.nan, near.information, weight)
-        start = self._start() if near.flat.any() else np.broadcast_to(near.theta, theta.shape)
-        fit = self._finish(start, np.flatnonzero(unknown & (weight > 0)), self.tolerance)
-        fit.theta[~unknown], fit.information[~unknown] = theta[~unknown], near.information[0]
-        return fit
-
-    def covariance(self, fit: Fit, sandwich: bool) -> Array:
-        """Of theta, from the expected information."""
-        regression, uniform, bread = self.regression, self.sample.uniform, fit.bread
-
-        def expected(matrix: Matrix, response: Response, units: Units) -> Array:
-            blocks = regression.blocks(fit.theta, matrix, response, None if uniform else units.weights)
-            return sum((regression.information(block, True) for block in blocks), np.zeros(1))
-
-        def meat(matrix: Matrix, response: Response, units: Units) -> Array:
-            scores = fit.scores(matrix, response, units)
-            return scores @ scores.T
-
-        if regression.family.expected_curvature is not regression.family.curvature:
-            total = self.matrices.total(expected, self.responses, self.sample.units)
-            bread = replace(
-                fit, information=regression.remaining @ total @ regression.remaining.T / fit.weight[0]
-            ).bread
-        return bread @ self.matrices.total(meat, self.responses, self.sample.units) @ bread if sandwich else bread
-
-    @cached_property
-    def _weight(self) -> Array:
-        return np.broadcast_to(self.responses.total(partial(_weighted_sum, False), self.sample.units), self.size)
-
-    def _start(self) -> Array:
-        """The logistic model with its intercept alone, which saves several steps if the response is rare."""
-        basis = self.regression.basis
-        start = np.zeros((self.size, self.regression.predictors * basis.width))
-        if self.regression.family is Logit and basis.coding.formula.intercept:
-            mean = ratio(self.responses.total(partial(_weighted_sum, True), self.sample.units), self._weight, 0.5)
-            start[:, 0] = logit(np.clip(mean, 1e-6, 1 - 1e-6)) / basis.transform[0, 0]
-        return start
-
-    def _finish(self, start: Array, members: Array, tolerance: float) -> Fit:
-        """Members that are not listed have no rows."""
-        found, basis = self._newton(start[members], members, tolerance), self.regression.basis
-        information = np.zeros(start.shape + start.shape[1:])
-        fit = Fit(self.regression, start * np.nan, self._weight * np.nan, information, self._weight)
-        fit.theta[members], fit.log_likelihood[members] = found.theta, found.log_likelihood
-        information[members] = found.information
-        if self.sample.original and np.isnan(fit.theta).any():
-            remedy = "simplify its formula, or look for extreme values and weights"
-            raise FitError.of(f"{basis.owner} did not converge", remedy, basis.coding.formula.root.location)
-        if self.sample.original or not len(flat := members[found.flat.any(axis=(1, 2))]):
-            return fit
-        # At theta = 0 nothing is separated, so what is still flat has no rows.
-        vanished = np.zeros(start.shape)
-        vanished[flat] = _mixture(newton.invert(self._means(vanished[flat], flat)[2])[1])
-        return replace(fit, vanished=vanished)
-
-    def _thinned(self) -> "Problem":
-        matrices = self.matrices.derive(lambda matrix: matrix.thinned(STRIDE))
-        responses = self.responses.derive(lambda each: each.thinned(STRIDE))
-        basis = replace(self.regression.basis, size=self.regression.basis.size // STRIDE)
-        return replace(
-            self, regression=replace(self.regression, basis=basis), matrices=matrices, responses=responses, _left=None
-        )
-
-    def _roughly(self) -> Fit:
-        """Near enough to start from. NaN if that is not soon reached, as under separation."""
-        near, step = None, len(self.matrices) // _FIRST_PARTS
-        if self.regression.basis.is_large and step > 1:
-            sample = replace(self.sample, units=self.sample.units.every(step))
-            few = replace(self, matrices=self.matrices.every(step), responses=self.responses.every(step), sample=sample)
-            near = few._roughly()
-        start = self._start() if near is None or np.isnan(near.theta).any() else near.theta
-        return self._newton(start, np.arange(self.size), 0.1, passes=10)
-
-    def _newton(self, start: Array, members: Array, tolerance: float, passes: int = 200) -> Fit:
-        found = newton.maximise(lambda theta, at: self._means(theta, members[at]), start, tolerance, passes)
-        theta, weight = np.where(found.converged[:, None], found.x, np.nan), self._weight[members]
-        return Fit(self.regression, theta, found.value * weight, found.information, weight)
-
-    def _gradient(self, weight: Array, theta: Array, members: Array) -> Array:
-        gradient = self._total(theta, members, exact=False)[1]
-        return np.asarray(gradient @ self.regression.remaining.T / weight[members, None])
-
-    def _means(self, theta: Array, members: Array) -> tuple[Array, Array, Array]:
-        value, gradient, information = self._total(theta, members, exact=True)
-        to, share = self.regression.remaining, ratio(1, self._weight[members])
-        return value * share, gradient @ to.T * share[:, None], to @ information @ to.T * share[:, None, None]
-
-    def _total(self, theta: Array, members: Array, exact: bool) -> tuple[Array, Array, Array]:
-        keeps = exact and self._left is not None
-        sums = partial(_sums, self.regression, theta, members, exact, keeps, self.sample.uniform)
-        if self._left is None or not keeps:
-            return self.matrices.total(lambda *part: sums(*part)[1], self.responses, self.sample.units)
-        self._left.clear()
-        probabilities, total = self.matrices.derive_and_total(sums, self.responses, self.sample.units)
-        self._left.append(probabilities)
-        return total
-
-
-def _mixture(projections: Array) -> Array:
-    """A vector in each projection's range that nothing but chance makes orthogonal to another one there."""
-    return np.asarray(projections @ np.cos(np.arange(projections.shape[-1]) ** 2))
-
-
-def _weighted_sum(of_y: bool, response: Response, units: Units) -> Array:
-    values = response.y if of_y else response.weight
-    values = values * response.weight if of_y and response.weight is not None else values
-    edges = np.searchsorted(response.subject, np.arange(len(units.cluster) + 1, dtype=response.subject.dtype))
-    sums = np.zeros((1 if values is None else len(values), len(units.cluster))) + np.diff(edges)
-    if values is not None and (some := sums[0] > 0).any():
-        sums[:, some] = np.add.reduceat(values, edges[:-1][some], axis=1, dtype=float)
-    return np.asarray((sums * units.weights).sum(axis=1))
-
-
-def _sums(
-    regression: Regression,
-    theta: Array,
-    members: Array,
-    exact: bool,
-    keeps: bool,
-    uniform: bool,
-    matrix: Matrix,
-    response: Response,
-    units: Units,
-) -> tuple[Array, tuple[Array, Array, Array]]:
-    m, p = len(theta), regression.remaining.shape[1]
-    value, gradient, information = np.zeros(m), np.zeros((m, p)), np.zeros((m, p, p) if exact else 0)
-    probabilities = np.empty((m, matrix.size * keeps))
-    for block in regression.blocks(theta, matrix, response, None if uniform else units.weights, members):
-        gradient += regression.gradient(block)
-        if exact:
-            value += block.weighted(block.likelihood.log_probability()).sum(axis=1)
-            information += regression.information(block)
-        if keeps:
-            probabilities[:, block.rows] = block.likelihood.probability()
-    return probabilities, (value, gradient, information)

@@ -14,7 +14,8 @@ import numpy as np
 from riskset.cohort.sample import Sample, Units
 from riskset.data.parts import Parts
 from riskset.models.matrix import Matrix
-from riskset.models.regression import Fit, Problem, Response
+from riskset.models.problem import Problem
+from riskset.models.regression import Fit, Response
 from riskset.numerics import newton
 from riskset.numerics.arrays import Array, add_runs, inner, ratio
 from riskset.numerics.families import Family, Likelihood, Logit

@@ -89,6 +89,11 @@ def invert(information: Array) -> tuple[Array, Array]:
     return scaled @ directions.mT, (directions * flat) @ directions.mT
 
 
+def mixture(projections: Array) -> Array:
+    """A vector in each projection's range that nothing but chance makes orthogonal to another one there."""
+    return np.asarray(projections @ np.cos(np.arange(projections.shape[-1]) ** 2))
+
+
 def _newton_step(gradient: Array, information: Array, x: Array) -> Array:
     curvature, directions = np.linalg.eigh(information)
     slope = (gradient[:, None] @ directions)[:, 0]

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, PrivateAttr
+from pydantic import BeforeValidator, Field, PrivateAttr
 
 from riskset.errors import Location, Problem
 from riskset.language.syntax import Node, column
@@ -18,6 +18,13 @@ from riskset.spec.document import Document
 from riskset.spec.fields import Expression, Label, Section
 
 Severity = Literal["error", "warning", "note"]
+
+
+def _truth_values_as_numbers(levels: object) -> object:
+    return [int(x) if isinstance(x, bool) else x for x in levels] if isinstance(levels, list) else levels
+
+
+Levels = Annotated[list[Label], BeforeValidator(_truth_values_as_numbers)]
 
 
 class Role(Enum):

@@ -19,7 +19,8 @@ from riskset.language.layout import SUBJECT
 from riskset.models.basis import Basis
 from riskset.models.columns import Columns
 from riskset.models.matrix import Inputs, Matrix
-from riskset.models.regression import Fit, Problem, Regression, Response
+from riskset.models.problem import Problem
+from riskset.models.regression import Fit, Regression, Response
 from riskset.models.resamples import Resampler
 from riskset.numerics.arrays import Array, add_runs, still_to_come
 from riskset.spec.periods.study import REGIME

@@ -22,7 +22,7 @@ from riskset.estimators.periods.hazard import Hazard, hazard_terms
 from riskset.estimators.periods.method import Estimated, Weighted
 from riskset.estimators.periods.stacked import corrections
 from riskset.estimators.periods.standardise import Patterns, Standard
-from riskset.estimators.periods.support import describe_support
+from riskset.estimators.periods.support import count_followers, describe_support
 from riskset.estimators.periods.weights import Copies, Weighting, Weights, weigh_endpoints
 from riskset.models.coding import INTERCEPT
 from riskset.models.matrix import Matrix
@@ -60,6 +60,8 @@ def estimate(weighted: Weighted, name: str, diagnose: bool) -> Estimated:
         output += found.output(name, variances, asked)
     if analysis.clone:
         output += describe_support(cohort, name, hazards[labels.index(name)].weights, asked)
+    else:
+        output += count_followers(cohort, name, asked)
 
     def again(batch: Weighted) -> list[pl.DataFrame]:
         sample = batch.probabilities.sample

@@ -21,7 +21,8 @@ from riskset.language.layout import DECIDES, INDEX, SUBJECT
 from riskset.language.values import show
 from riskset.models.basis import Basis
 from riskset.models.matrix import Matrix
-from riskset.models.regression import Fit, Problem, Regression, Response
+from riskset.models.problem import Problem
+from riskset.models.regression import Fit, Regression, Response
 from riskset.models.resamples import Resampler
 from riskset.numerics.arrays import Array
 from riskset.numerics.families import LINKS, Multinomial

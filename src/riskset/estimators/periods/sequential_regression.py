@@ -6,7 +6,7 @@ from riskset.errors import listing
 from riskset.estimators.output import Output
 from riskset.estimators.periods.method import Estimated, Weighted
 from riskset.estimators.periods.recursion import Recursive
-from riskset.estimators.periods.support import describe_support
+from riskset.estimators.periods.support import count_followers, describe_support
 from riskset.estimators.periods.weights import Weighting, weigh
 
 
@@ -18,6 +18,8 @@ def estimate(weighted: Weighted, name: str, diagnose: bool) -> Estimated:
     if recursive.timeline.analysis.uses_followers:
         weights = weigh(weighted.probabilities, Weighting(study, study.outcome_column, recursive.regimes))
         output += describe_support(cohort, name, weights, recursive.periods)
+    else:
+        output += count_followers(cohort, name, recursive.periods)
     return Estimated(output, lambda batch: recursive.curves(recursive.run(batch.probabilities.sample)[1]).rows(name))
 
 

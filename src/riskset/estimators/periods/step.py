@@ -19,7 +19,8 @@ from riskset.language.formula import Formula
 from riskset.language.syntax import Node
 from riskset.models.basis import Basis
 from riskset.models.matrix import Inputs, Matrix
-from riskset.models.regression import Fit, Problem, Regression, Response
+from riskset.models.problem import Problem
+from riskset.models.regression import Fit, Regression, Response
 from riskset.numerics.arrays import Array
 
 CONSTANT = 1e-9

@@ -81,6 +81,13 @@ def describe_support(cohort: Cohort, name: str, weights: Weights, periods: Array
     return Output(rows, tables=[Table("support", "Support by regime and time", table)]) + audited
 
 
+def count_followers(cohort: Cohort, name: str, periods: Array) -> Output:
+    """For an analysis that rests on a model, and not on them."""
+    regimes, times = cohort.study.regimes_of(cohort.study.analyses[name]), cohort.grid.times[periods]
+    count = partial(estimates, name, "followers", time=times, scale="count")
+    return Output([count(cohort.counts["followers", regime][periods], group=regime) for regime in regimes])
+
+
 def _audited(cohort: Cohort, owner: str, labels: list[str], tally: _Tally) -> Output:
     sums, effective = tally.sums, tally.summaries()["effective_size"]
     removed = ratio(sums["removed"].sum(axis=1), (sums["weight"] + sums["removed"]).sum(axis=1), 0)

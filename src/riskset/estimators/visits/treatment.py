@@ -16,7 +16,8 @@ from riskset.estimators.visits.columns import inputs_of
 from riskset.language.formula import Formula
 from riskset.models.basis import Basis
 from riskset.models.matrix import Matrix
-from riskset.models.regression import Problem, Regression, Response
+from riskset.models.problem import Problem
+from riskset.models.regression import Regression, Response
 from riskset.numerics.arrays import Array
 from riskset.numerics.families import Logit, Multinomial
 from riskset.results import Table, estimates

@@ -54,3 +54,11 @@ def clipped(text: str, most: int) -> str:
 def spread(items: Sequence[Any], most: int) -> list[Any]:
     """At most so many items, evenly spaced and ending with the last."""
     return list(items) if len(items) <= most else [items[len(items) * (at + 1) // most - 1] for at in range(most)]
+
+
+def unrepeated(rows: list[list[str]], labels: int = 1) -> list[list[str]]:
+    """Leave out the leading labels that are as in the row above."""
+    return [
+        ["" if at < labels and row[: at + 1] == above[: at + 1] else cell for at, cell in enumerate(row)]
+        for row, above in zip(rows, [[], *rows], strict=False)
+    ]

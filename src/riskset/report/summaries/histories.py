@@ -7,7 +7,7 @@ import polars as pl
 
 from riskset.designs.result import Result
 from riskset.language.values import show
-from riskset.report.summaries.cells import Section, count, number, spread, with_interval
+from riskset.report.summaries.cells import Section, count, number, spread, unrepeated, with_interval
 from riskset.spec.histories.analyses import AalenJohansen, HistoryAnalysis, Intensities
 from riskset.spec.histories.study import HistoryStudy
 
@@ -77,7 +77,7 @@ def _occupancy(result: Result, study: HistoryStudy, name: str) -> Iterator[Secti
     note += " estimates.csv has the rest." * (len(rows) < found.height)
     header = [*([by.text] if by else []), "time", "state", "probability (95% CI)", *extras.values()]
     title = f"{name}: states from {f'{state} at ' if state else ''}time {show(start)}"
-    yield Section(title, header, _unrepeated(rows, 1 + bool(by)), note.strip(), 2 + bool(by))
+    yield Section(title, header, unrepeated(rows, 1 + bool(by)), note.strip(), 2 + bool(by))
 
 
 def _intensities(result: Result, study: HistoryStudy, name: str, analysis: Intensities) -> Section:
@@ -99,7 +99,7 @@ def _intensities(result: Result, study: HistoryStudy, name: str, analysis: Inten
     notes += ["estimates.csv has the rest"] * (len(rows) < found.height)
     header = ["transition", "", "estimate (95% CI)"]
     return Section(
-        f"{name}: {describe_method(study, analysis)}", header, _unrepeated(rows, 1), ". ".join(notes) + ".", 2
+        f"{name}: {describe_method(study, analysis)}", header, unrepeated(rows, 1), ". ".join(notes) + ".", 2
     )
 
 
@@ -108,14 +108,6 @@ def _estimate(row: dict[str, Any]) -> str:
     if row["quantity"] != "rate" or row["lower"] is None:
         return with_interval(row)
     return "{} ({}, {})".format(*(number(row[key]) for key in ("estimate", "lower", "upper")))
-
-
-def _unrepeated(rows: list[list[str]], labels: int) -> list[list[str]]:
-    """Leave out the leading labels that are as in the row above."""
-    return [
-        ["" if at < labels and row[: at + 1] == above[: at + 1] else cell for at, cell in enumerate(row)]
-        for row, above in zip(rows, [[], *rows], strict=False)
-    ]
 
 
 def _transitions(result: Result) -> Section:

@@ -8,7 +8,7 @@ import polars as pl
 from riskset.designs.result import Result
 from riskset.language.values import show
 from riskset.models.coding import INTERCEPT
-from riskset.report.summaries.cells import Section, count, number, spread, with_interval
+from riskset.report.summaries.cells import Section, count, number, spread, unrepeated, with_interval
 from riskset.spec.periods.analyses import Cox, PeriodAnalysis, SequentialRegression, Tmle
 from riskset.spec.periods.study import PeriodStudy
 
@@ -83,7 +83,7 @@ def _answer(result: Result, study: PeriodStudy, names: list[str]) -> Iterator[Se
         if (name, what, regime) in found
     ]
     header = ["regime", *["analysis"] * side, f"{what} (95% CI)", *filter(None, [study.outcome.competing])]
-    yield Section(f"{what.capitalize()} of {study.outcome_column} {when}", header, _unrepeated(rows), "", 1 + side)
+    yield Section(f"{what.capitalize()} of {study.outcome_column} {when}", header, unrepeated(rows), "", 1 + side)
     contrasts = dict.fromkeys(group for name, quantity, group in found if quantity == f"{what}_difference")
     quantities = ["risk_difference", "risk_ratio"] if study.outcome.event else ["mean_difference"]
     rows = [
@@ -93,11 +93,7 @@ def _answer(result: Result, study: PeriodStudy, names: list[str]) -> Iterator[Se
         if (name, quantities[0], group) in found
     ]
     header = ["", *["analysis"] * side, *(quantity.replace("_", " ") for quantity in quantities)]
-    yield Section("Contrasts" if rows else "Methods", header, _unrepeated(rows), " ".join(notes), 1 + side)
-
-
-def _unrepeated(rows: list[list[str]]) -> list[list[str]]:
-    return [[row[0] if not at or row[0] != rows[at - 1][0] else "", *row[1:]] for at, row in enumerate(rows)]
+    yield Section("Contrasts" if rows else "Methods", header, unrepeated(rows), " ".join(notes), 1 + side)
 
 
 def _curves(result: Result, study: PeriodStudy, name: str) -> Iterator[Section]:
@@ -159,7 +155,7 @@ def _support(result: Result, study: PeriodStudy, names: list[str]) -> Iterator[S
         for row in last.to_dicts()
     ]
     header = ["analysis", "regime", "followers", "effective", "all events", "top weight", "capped"]
-    yield Section("Support in the last period asked for", header, _unrepeated(rows), labels=2)
+    yield Section("Support in the last period asked for", header, unrepeated(rows), labels=2)
 
 
 def _cohort(result: Result, study: PeriodStudy) -> Section:

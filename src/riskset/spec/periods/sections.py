@@ -6,7 +6,7 @@ from pydantic import Discriminator, Field, Tag, field_validator
 
 from riskset.language.syntax import Node
 from riskset.spec.fields import Expression, Label, Labels, ModelFormula, Section
-from riskset.spec.study import Eligibility
+from riskset.spec.study import Eligibility, Levels
 
 
 class Timing(Section):
@@ -53,15 +53,10 @@ class WeightModel(Section):
 class Treatment(WeightModel):
     column: Label
     """The column that records treatment."""
-    levels: list[Label] = Field(["0", "1"], min_length=2)
+    levels: Levels = Field(["0", "1"], min_length=2)
     """Its values, the reference first. More than two make the models multinomial."""
     missing: Literal["error", "censor"] = "error"
     """`censor` ends follow-up at the first eligible decision that is not recorded."""
-
-    @field_validator("levels", mode="before")
-    @classmethod
-    def _truth_values_are_numbers(cls, levels: object) -> object:
-        return [int(x) if isinstance(x, bool) else x for x in levels] if isinstance(levels, list) else levels
 
     @property
     def values(self) -> list[float] | list[str]:

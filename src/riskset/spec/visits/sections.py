@@ -8,7 +8,7 @@ from pydantic import Field, PlainValidator, WithJsonSchema, field_validator
 
 from riskset.language.formula import Formula, parse_formula
 from riskset.spec.fields import Expression, Label, Labels, ModelFormula, Section
-from riskset.spec.study import Analysis
+from riskset.spec.study import Analysis, Levels
 
 MAX_SWEEP = 500
 Coefficient = float | Literal["estimate"] | list[float] | dict[str, list[float]]
@@ -34,15 +34,10 @@ class Timing(Section):
 class Treatment(Section):
     column: Label
     """The baseline column that records treatment."""
-    levels: list[Label] | None = Field(None, min_length=2)
+    levels: Levels | None = Field(None, min_length=2)
     """Its values, the reference first. The default is those in the data, sorted."""
     model: ModelFormula | None = None
     """The formula of f(a | x), in baseline variables. It is fitted to show overlap, and changes no other estimate."""
-
-    @field_validator("levels", mode="before")
-    @classmethod
-    def _truth_values_are_numbers(cls, levels: object) -> object:
-        return [int(x) if isinstance(x, bool) else x for x in levels] if isinstance(levels, list) else levels
 
     @property
     def values(self) -> list[float] | list[str]:
