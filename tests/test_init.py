@@ -112,3 +112,66 @@ def test_bad_arguments(tmp_path, arguments, says):
     (tmp_path / "data.csv").write_text(LONG)
     result = run("init", *arguments)
     assert (result.exit_code, says in result.output) == (2, True)
+
+
+def uncommented(draft):
+    """With the analyses, and what they need, switched on."""
+    draft = re.sub(r"(?m)^# (?=regimes:|analyses:|eligibility:|  )", "", draft)
+    return re.sub(r"(?m)^  # (?=censored: \[|labels: \{)", "  ", draft)
+
+
+@pytest.mark.parametrize("row_names", [False, True])
+def test_a_subject_is_known_by_its_runs(tmp_path, row_names):
+    rows = [
+        f"{40 + 7 * chick + day},{'AB'[chick // 3]},{day},{chick // 2},{chick}"
+        for chick in range(6)
+        for day in range(3)
+    ]
+    lines = ["weight,Diet,day no,pen,Chick", *rows]
+    lines = [f'"{at or ""}",{line}' for at, line in enumerate(lines)] if row_names else lines
+    study = completed_draft(tmp_path, drafted(tmp_path, "\n".join(lines)), column="Diet")
+    assert (study.data.subject, study.timing.baseline) == ("Chick", ["Diet", "pen"])
+
+
+def completed_draft(folder, draft, **values):
+    for key, value in values.items():
+        draft = re.sub(rf"{key}:  # FILL IN.*", f"{key}: {value}", draft)
+    (folder / "study.yaml").write_text(draft)
+    return riskset.load(folder / "study.yaml")
+
+
+def test_row_names_are_the_subject_of_a_sorted_table(tmp_path):
+    content = '"","age","futime","death"\n' + "".join(f'"{n + 1}",{90 - n // 4},{5 + n},{n % 2}\n' for n in range(12))
+    draft = uncommented(drafted(tmp_path, content))
+    study = completed_draft(tmp_path, draft, initial="alive", transitions="{alive: [dead]}")
+    assert (study.data.subject, study.timing.baseline) == ("row.names", ["age"])
+    assert riskset.fit("study.yaml").pick("rates", "rate")["estimate"].to_list() == pytest.approx([6 / 126])
+
+
+def test_a_subject_is_not_guessed_at_random(tmp_path):
+    (tmp_path / "data.csv").write_text("age,futime,death\n60,1.5,1\n60,2.5,1\n70,3.5,1\n")
+    result = run("init", "data.csv")
+    assert (result.exit_code, "--subject" in result.output) == (2, True)
+
+
+@pytest.mark.parametrize(("words", "family"), [("ny", "binomial"), (["No", "Yes"], "binomial"), ("37", "gaussian")])
+def test_drafted_analyses_of_visits_use_the_names_in_the_data(tmp_path, words, family):
+    rows = (f"{n},{'ab'[n % 2]},{week},{words[(n + week) % 2]}\n" for n in range(4) for week in range(3))
+    study = completed_draft(tmp_path, uncommented(drafted(tmp_path, "id,trt,visit no,y\n" + "".join(rows))))
+    assert (study.design, study.outcome.value) == ("visits", "y")
+    assert [each.family for each in study.analyses.values()] == [family, family]
+    assert not riskset.audit("study.yaml").errors
+
+
+def test_drafted_regimes_are_the_levels_of_treatment(tmp_path):
+    content = "id,month,drug,died\n1,0,high dose,0\n1,1,none,1\n2,0,low,0\n2,1,none,0\n"
+    draft = uncommented(drafted(tmp_path, content)).replace("  # model: the", "  model: 1  # the")
+    study = completed_draft(tmp_path, re.sub(r"eligibility:\n.*\n.*\n", "", draft), order="[drug, died]")
+    assert list(study.regimes) == ["always_high dose", "always_low", "always_none"]
+
+
+def test_an_example_comes_with_its_licence(tmp_path):
+    for name, licences in [("cohort", []), ("heart", ["LGPL-2"]), ("mgus", ["LGPL-2"]), ("blues", ["GPL-2", "LGPL-2"])]:
+        assert run("init", "--example", name).exit_code == 0
+        assert sorted(path.name for path in tmp_path.glob("*GPL*")) == licences
+    assert (tmp_path / "GPL-2").read_bytes() == (ROOT / "sample_data/licences/GPL-2").read_bytes()

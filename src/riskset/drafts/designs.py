@@ -23,7 +23,10 @@ def likely_design(data: Profile) -> str:
         return "person_periods"
     if data.rows == data.subjects or (named(_STOP.rpartition(" | ")[0], names) and not _index(data, by_name=True)):
         return "event_history"
-    return "person_periods" if any(column.varies and column.is_indicator for column in columns) else "visits"
+    # A lone indicator under a treatment that never changes is an outcome that is measured at each visit.
+    flags = [column.name for column in columns if column.varies and column.is_indicator]
+    measured = len(flags) == 1 and named(_VALUE, flags) and named(_TREATMENT, _baseline(data))
+    return "person_periods" if flags and not measured else "visits"
 
 
 def person_periods(data: Profile) -> Iterator[str]:
@@ -47,7 +50,10 @@ def person_periods(data: Profile) -> Iterator[str]:
     levels = next((x.values for x in data.columns if x.name == treatment and not x.is_indicator), None)
     if levels:
         yield f"  levels: {_listed(levels, numbers=True)}  # put the reference first"
-    yield "  # model: the confounders of each decision, as in age + sex + ns(month, df=3)"
+    time, given = _expression("period" if families else index or "TIME"), _expression(treatment or "TREATMENT")
+    yield f"  # model: the confounders of each decision, as in {scalar(f'age + sex + ns({time}, df=3)')}"
+    yield "\n# If treatment goes on once it has started, there is no decision after that:"
+    yield f"# eligibility:\n#   decision: {scalar(f'lag({given}, fill=0) == 0')}\n#   otherwise: 1\n"
     yield "censoring:  # columns that are 1 when follow-up ends; give each a `model` to weight for it"
     yield from (f"  {scalar(name)}: {{}}  # guessed from its name" for name in censoring)
     yield "outcome:"
@@ -56,7 +62,10 @@ def person_periods(data: Profile) -> Iterator[str]:
         if event
         else "  # event: the column that is 1 at the event; or `value`, a measurement"
     )
-    yield "\n# regimes: {never: 0, always: 1}\n# analyses:\n#   risks: {method: ipw}"
+    yield "  # competing: a column that is 1 at an event that rules this one out"
+    regimes = [f"{scalar(f'always_{x}')}: {scalar(_level(x))}" for x in levels] if levels else ["never: 0", "always: 1"]
+    yield f"\n# An analysis needs `treatment.model`.\n# regimes: {{{', '.join(regimes)}}}"
+    yield "# analyses:\n#   risks: {method: ipw}"
 
 
 def visits(data: Profile) -> Iterator[str]:
@@ -67,14 +76,23 @@ def visits(data: Profile) -> Iterator[str]:
         yield f"  visits: {_listed(times, numbers=True)}  # the times in the data: keep only the scheduled ones"
     else:
         yield "  visits:  # FILL IN: the scheduled times, as in [0, 1, 3, 6]"
-    measures = [*families, *(x.name for x in data.columns if x.varies and x.is_number and x.name != index)]
+    measures = [*families, *(x.name for x in data.columns if _is_measure(x) and x.name != index)]
+    fixed = _baseline(data)
+    arm = fixed[0] if len(fixed) == 1 else named(_TREATMENT, fixed)
     yield "\ntreatment:"
-    yield _guess("column", named(_TREATMENT, _baseline(data)), "the baseline column that records treatment")
+    yield _guess("column", arm, f"the baseline column that records treatment{_perhaps(fixed)}")
     yield "outcome:"
     outcome = measures[0] if len(measures) == 1 else named(_VALUE, measures)
-    yield _guess("value", outcome, f"the measurement, perhaps one of {_listed(measures)}")
-    yield "\n# analyses:\n#   patterns:\n#     method: pattern_mixture\n#     outcome: arm * week * dropped"
-    yield "#     latent: {effects: 1 + week}"
+    yield _guess("value", outcome, f"the measurement{_perhaps(measures)}")
+    arm, time = _expression(arm or "TREATMENT"), _expression("period" if families else index or "TIME")
+    binary = any(x.name == outcome and x.is_indicator for x in data.columns)
+    shared = ["#     family: binomial"] if binary else []
+    shared.append(f"#     latent: {{effects: {'1' if binary else scalar(f'1 + {time}')}}}")
+    yield "\n# analyses:\n#   joint:\n#     method: shared_parameter"
+    yield from (f"#     outcome: {scalar(f'{arm} * {time}')}", *shared)
+    yield f"#     response: {{formula: {scalar(f'{arm} + {time}')}}}"
+    yield "#   patterns:\n#     method: pattern_mixture"
+    yield from (f"#     outcome: {scalar(f'{arm} * {time} * dropped')}", *shared)
 
 
 def event_history(data: Profile) -> Iterator[str]:
@@ -87,17 +105,23 @@ def event_history(data: Profile) -> Iterator[str]:
     covariates = [column for column in data.columns if column.name not in (start, stop, source, target)]
     yield "\ntiming:  # each row is a spell (start, stop]"
     if start or data.rows > data.subjects:
-        yield _guess("start", start and _expression(start), f"when the spell starts, perhaps one of {_listed(times)}")
-    yield _guess("stop", stop and _expression(stop), f"when the spell stops, perhaps one of {_listed(times)}")
+        yield _guess("start", start and _expression(start), f"when the spell starts{_perhaps(times)}")
+    yield _guess("stop", stop and _expression(stop), f"when the spell stops{_perhaps(times)}")
     if stop and by_name[stop].is_date:
         yield "  origin:  # FILL IN: the date from which time is counted\n  unit:  # FILL IN: days or years"
     yield f"  baseline: {_listed(x.name for x in covariates if not x.varies)}  # constant; remove any known only later"
     changing = _listed(column.name for column in covariates if column.varies)
-    yield f"  # spell: those of these that are known when their spell starts: {changing}"
+    if data.rows > data.subjects:
+        yield f"  # spell: those of these that are known when their spell starts: {changing}"
     yield "\nstates:"
     yield _guess("from", source, "") if source else "  initial:  # FILL IN: the state in which everyone starts"
-    yield _guess("to", target, f"the column of the state entered at `stop`, perhaps one of {_listed(few)}")
-    yield "  # censored: values that mean no transition, as in [0]"
+    yield _guess("to", target, f"the column of the state entered at `stop`{_perhaps(few)}")
+    if target and not source and by_name[target].values == ["0", "1"]:
+        yield "  # If 1 is the event: use these two lines, with `initial: alive` and `transitions: {alive: [dead]}`."
+        yield "  # censored: [0]\n  # labels: {1: dead}"
+    else:
+        yield "  # censored: values that mean no transition, as in [0]"
+        yield "  # labels: names for the states' codes, as in {1: ill, 2: dead}"
     yield "  transitions:  # FILL IN: those that are possible, as in {healthy: [ill, dead], ill: [dead]}"
     if states := _states(by_name[name] for name in (source, target) if name):
         yield f"  # The data have: {_listed(states, numbers=True)}"
@@ -109,12 +133,17 @@ DRAFTS = {"person_periods": person_periods, "event_history": event_history, "vis
 
 def scalar(text: str) -> str:
     """As YAML, and safe inside a comment."""
-    plain = re.fullmatch(r"(?!(true|false|null)$)(\.\./|[a-z_])[\w./-]*", text, re.IGNORECASE | re.ASCII)
+    plain = re.fullmatch(r"(?!(true|false|null)$)(\.\./|[a-z_]|1 \+ )([\w./-]| [+*] )*", text, re.IGNORECASE | re.ASCII)
     return text if plain else json.dumps(text, ensure_ascii=not text.isprintable())
 
 
 def _expression(name: str) -> str:
     return name if re.fullmatch(r"[A-Za-z_][\w.]*", name, re.ASCII) else f"`{name}`"
+
+
+def _level(value: str) -> str:
+    """As an expression."""
+    return value if re.fullmatch(r"-?\d+(\.\d+)?", value) else f'"{value}"' if "'" in value else f"'{value}'"
 
 
 def _listed(names: Iterable[str], numbers: bool = False) -> str:
@@ -127,6 +156,14 @@ def _sorted(names: Iterable[str]) -> list[str]:
 
 def _states(columns: Iterable[Column]) -> list[str]:
     return _sorted({value for column in columns for value in column.values or ()})
+
+
+def _is_measure(column: Column) -> bool:
+    return column.varies and (column.is_number or column.is_indicator)
+
+
+def _perhaps(names: Sequence[str]) -> str:
+    return f", perhaps one of {_listed(names)}" if names else ""
 
 
 def _guess(key: str, name: str | None, wanted: str) -> str:

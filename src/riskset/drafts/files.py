@@ -13,6 +13,7 @@ from riskset.errors import InputError, listing, suggest
 from riskset.spec.data import Data
 
 _SAMPLE = re.compile(r"\.\./sample_data/([\w.-]+)")
+_LICENCE = re.compile(r"Licence\W+(\w+)[- (>=]+(\d)")
 
 
 def write_draft(source: Path, target: Path, design: str | None = None, **settings: str | None) -> None:
@@ -41,15 +42,19 @@ def write_draft(source: Path, target: Path, design: str | None = None, **setting
 
 
 def write_example(name: str, folder: Path) -> list[Path]:
-    """The study file, its data and their credits, side by side."""
+    """The study file, its data and their credits and licences, side by side."""
     root = _examples()
     if name not in (names := sorted(path.stem for path in root.glob("configs/*.yaml"))):
         raise InputError.of(f"there is no example `{name}`", f"choose from {listing(names, most=50)}")
     study = (root / "configs" / f"{name}.yaml").read_text(encoding="utf-8")
     samples = [root / "sample_data" / file for file in _SAMPLE.findall(study)]
-    samples += [credit for sample in samples if (credit := sample.with_suffix(".md")).is_file()]
+    credits = [credit for sample in samples if (credit := sample.with_suffix(".md")).is_file()]
+    named = {"-".join(found) for each in credits for found in _LICENCE.findall(each.read_text(encoding="utf-8"))}
+    licences = {folder / x.name: x.read_bytes() for x in sorted(root.glob("sample_data/licences/*")) if x.name in named}
     files = {folder / f"{name}.yaml": _SAMPLE.sub(r"\1", study).replace(f"configs/{name}", name).encode()}
-    files |= {folder / sample.name: sample.read_bytes() for sample in samples}
+    files |= {folder / sample.name: sample.read_bytes() for sample in [*samples, *credits]}
+    # Two examples in one folder may share a licence.
+    files |= {path: text for path, text in licences.items() if not (path.is_file() and path.read_bytes() == text)}
     _create(files)
     return list(files)
 

@@ -13,17 +13,21 @@ import numpy as np
 import polars as pl
 
 from riskset.data.cut import cut, part_rows
-from riskset.data.formats.table import fold
+from riskset.data.formats.table import ROW_NAMES, Table, fold
+from riskset.data.parts import Runner
 from riskset.data.reading import find_column, open_tables, read_pieces
 from riskset.data.runners import runner_for
+from riskset.data.survey import run_openers
 from riskset.data.wants import Want
 from riskset.errors import InputError, suggest
+from riskset.language.layout import ROW
 from riskset.language.values import INDICATOR_WORDS, is_date, show
 from riskset.spec.data import Data
 from riskset.spec.study import Role
 
 FEW = 24
 """Up to this many distinct values are listed."""
+_LOOKED_AT = 20_000
 _SUBJECT = (
     "(u?subj|subject|patient|person|participant|pat|pt|p|study|record|case)?_?(id|identifier)|subject|patient|.*_id"
 )
@@ -72,7 +76,7 @@ def named(pattern: str, names: Iterable[str]) -> str | None:
 
 
 def profile(path: Path, data: Data) -> Profile:
-    """Of all rows. If `data.subject` is `?`, the subject is known by its name, or else is the first column."""
+    """Of all rows. If `data.subject` is `?`, the subject is guessed from its name, or else from its values."""
     tables = open_tables(path, data, [] if data.subject == "?" else [data.subject])
     spelt = [name.strip() for name in tables[0].columns]
     names = [name for name in spelt if name and spelt.count(name) == 1]
@@ -81,14 +85,37 @@ def profile(path: Path, data: Data) -> Profile:
     given = data.subject != "?" and find_column(tables[0], data.subject)
     if given is None:
         raise InputError.of(f"there is no column `{data.subject}` in {tables[0].name}", suggest(data.subject, names))
-    subject = given.strip() if given else named("id | " + _SUBJECT, names) or names[0]
-    names.remove(subject)
-    wants = {subject: Want(subject, Role.ID)} | {name: Want(name, used=False) for name in names}
     runner = runner_for()
+    subject = given.strip() if given else named("id | " + _SUBJECT, names) or _by_values(tables, names, data, runner)
+    names = [name for name in names if name not in (subject, ROW_NAMES)]
+    wants = {subject: Want(subject, Role.ID)} | {name: Want(name, used=False) for name in names}
     rows = part_rows(runner, len(wants))
     parts = cut(read_pieces(tables, wants, data, runner, rows), Data(subject=subject), rows, 1 << 40)
     height, subjects, facts = parts.total(partial(_facts, subject, names))
     return Profile(subject, height, subjects, [_column(name, *facts[name]) for name in names])
+
+
+def _by_values(tables: Sequence[Table], names: Sequence[str], data: Data, runner: Runner) -> str:
+    """The column that looks most like an id in the first rows."""
+    wants = {name: Want(name, used=False) for name in names}
+    pieces = read_pieces(tables[:1], wants, data, runner, part_rows(runner, len(wants)))
+    frame = next(top for top in pieces.each(lambda piece: piece.drop(ROW).head(_LOOKED_AT)) if top.height)
+    counts = {values.name: values.n_unique() for values in frame}
+    whole: list[str] = [x.name for x in frame if not (x.dtype.is_float() or is_date(x) or x.has_nulls())]
+    # A time comes back from one subject to the next, which a measurement seldom does.
+    times = [x.name for x in frame if (x.dtype.is_numeric() or is_date(x)) and 3 * counts[x.name] <= 2 * frame.height]
+
+    def has_periods(name: str) -> bool:
+        # A table that is sorted by age has runs too, but no column that tells the rows of each run apart.
+        runs = 1 < counts[name] == run_openers(frame[name]).sum() < frame.height
+        return runs and any(frame[name, time].n_unique() >= 0.98 * frame.height for time in times if time != name)
+
+    distinct = (name for name in whole if counts[name] == frame.height)
+    repeated = sorted(filter(has_periods, whole), key=lambda name: -counts[name])
+    for subject in (*repeated, *distinct):
+        return subject
+    remedy = "name it with --subject; if each row is a subject, add a column that numbers them"
+    raise InputError.of(f"no column of {tables[0].name} looks like a subject's id", remedy)
 
 
 def _facts(subject: str, names: Sequence[str], frame: pl.DataFrame) -> tuple[int, int, dict[str, tuple[Any, ...]]]:
@@ -116,4 +143,4 @@ def _column(
 
 
 def _is_indicator(value: str) -> bool:
-    return value.lower() in ("0", "1", *INDICATOR_WORDS)
+    return value.lower() in ("0", "1", "y", "n", *INDICATOR_WORDS)

@@ -13,7 +13,7 @@ from typing import TextIO
 import numpy as np
 
 from riskset.data.formats.lines import Layout, parse, records
-from riskset.data.formats.table import HEADER_ROWS, Block, Piece, Request, Stamped, Table, find_header
+from riskset.data.formats.table import HEADER_ROWS, Block, Piece, Request, Stamped, Table, find_header, with_row_names
 from riskset.data.spellings import MARKERS, PATTERNS, Spelling
 from riskset.errors import InputError
 from riskset.numerics.arrays import Array
@@ -40,7 +40,7 @@ def open_table(path: Path, data: Data, names: Collection[str]) -> Table:
     if names and not set(names) & set(header) and re.search("[\udc80-\udcff]", "".join(header)):
         raise UnicodeError
     rows = [cells for _, cells in tables[separator][headers[separator][1] + 1 :] if "".join(cells).strip()]
-    header = _fitted(header, rows[:-1] or rows)
+    header = with_row_names(_fitted(header, rows[:-1] or rows))
     plain = codecs.lookup(data.encoding).name == "utf-8" and path.suffix.lower() != ".gz"
     file_ = _File(path, data, separator, header, rows, lines[:above], _bytes(lines) // len(lines), plain)
     return Table(str(path), header, file_.pieces, above + 1, separator)

@@ -17,6 +17,8 @@ from riskset.language.layout import ROW
 
 HEADER_ROWS = 100
 """How far down a header is looked for."""
+ROW_NAMES = "row.names"
+"""What a first column without a name is called. R and pandas write one."""
 
 
 class Flaw(Exception):
@@ -100,6 +102,11 @@ def find_header(rows: Sequence[Sequence[str | None]], names: Collection[str]) ->
     else:
         at = matches.index(max(matches))
     return (matches[at], len(cells[at])), at
+
+
+def with_row_names(header: list[str]) -> list[str]:
+    unnamed = header and not header[0].strip() and ROW_NAMES not in map(fold, header)
+    return [ROW_NAMES, *header[1:]] if unnamed else header
 
 
 @dataclass(frozen=True)

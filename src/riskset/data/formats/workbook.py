@@ -6,7 +6,7 @@ from pathlib import Path
 import fastexcel
 import polars as pl
 
-from riskset.data.formats.table import HEADER_ROWS, Piece, Request, Table, find_header, slices
+from riskset.data.formats.table import HEADER_ROWS, Piece, Request, Table, find_header, slices, with_row_names
 from riskset.data.survey import with_mark
 from riskset.errors import InputError, listing, suggest
 from riskset.language.text import locate
@@ -32,7 +32,7 @@ def open_table(path: Path, data: Data, names: Collection[str]) -> Table:
         message = f"{path} has several sheets that could be the data: {listing([name, *others])}"
         raise InputError.of(message, "name one with `data.sheet`" if names else "name one with --sheet")
     above = headers[name][1] + 1
-    header = [cell or "" for cell in tops[name][above - 1]]
+    header = with_row_names([cell or "" for cell in tops[name][above - 1]])
 
     def pieces(request: Request) -> Iterator[Piece]:
         cells = _cells(book, sheets[name], [header.index(column) for column in request.columns])
