@@ -229,3 +229,16 @@ def test_an_expression_knows_what_it_reads_and_when():
 def test_runaway_variables_are_refused(variables, said):
     with pytest.raises(InputError, match=said):
         Scope({name: parse(text) for name, text in variables.items()})
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("ifelse(x, 1, 0)", "a if test else b"),
+        ("is.na(x)", r"is_missing\(x\)"),
+        ("x == 'high'", "`'high'` is text, but `x` beside it is not"),
+    ],
+)
+def test_a_refusal_says_what_to_write(text, said):
+    with pytest.raises(InputError, match=said):
+        evaluate(text, x=[1])

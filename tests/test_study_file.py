@@ -105,3 +105,18 @@ def test_what_is_no_study_is_refused(said, tmp_path):
 
 def test_a_path_that_is_no_file(tmp_path):
     assert [run("audit", path).exit_code for path in (tmp_path, tmp_path / "absent.yaml")] == [2, 2]
+
+
+def test_data_given_as_a_study_are_not_quoted(tmp_path):
+    result = run("audit", write_study(tmp_path, 'id,note\n"P4711",a: b: c\n', "cohort.csv"))
+    assert result.exit_code == 2 and "riskset init" in result.output and "P4711" not in result.output
+
+
+def test_data_on_the_command_line_are_not_blamed_on_the_study(tmp_path):
+    result = run("audit", write_study(tmp_path, EXAMPLE_STUDY), "--data", "absent.csv")
+    assert result.exit_code == 2 and "absent.csv" in result.output and "study.yaml" not in result.output
+
+
+def test_a_column_in_another_case_is_pointed_out(tmp_path):
+    result = run("audit", write_study(tmp_path, EXAMPLE_STUDY.replace("model: cd4", "model: CD4")), "--spec-only")
+    assert result.exit_code == 1 and "write `cd4`, as `timing` does" in result.output

@@ -1,5 +1,6 @@
 """From a study's data source to typed parts."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -67,7 +68,8 @@ def read_parts(study: Study, source: Source, runner: Runner) -> Parts[pl.DataFra
         if not (wide and name == wide.index)
         for member in filter(None, data.wide.get(name, [name]))
     }
-    tables = [open_tables(source, data, columns, study.locate("data", "path"))]
+    own = isinstance(source, Path) and source == study.folder / str(data.path)
+    tables = [open_tables(source, data, columns, study.locate("data", "path") if own else None)]
     rest = [name for name in columns if name == data.subject or find_column(tables[0][0], name) is None]
     # A sheet that the main table has taken is not also the joined one.
     settings = data.model_copy(update={"sheet": None}) if tables[0][0].sheet else data
@@ -88,10 +90,23 @@ def read_parts(study: Study, source: Source, runner: Runner) -> Parts[pl.DataFra
     return parts
 
 
+def _check_header(table: Table, columns: Mapping[str, Want]) -> None:
+    """What was taken for a header may be somebody's data, which no message should list."""
+    cells = [cell.strip() for cell in table.columns]
+    doubtful = len(cells) == 1 or any("\n" in cell or re.fullmatch(r"[-\d.,]+", cell) for cell in cells)
+    if table.first_row > 1 and doubtful and not any(find_column(table, name) for name in columns):
+        remedy = "put a header above the data"
+        if table.separator:
+            remedy += ", part the cells with commas, semicolons or tabs, and close any quote in a title"
+        raise InputError.of(f"no row near the top of {table.name} has any of the study's column names", remedy)
+
+
 def _shares(tables: Sequence[Table], columns: Mapping[str, Want], subject: str) -> list[dict[str, Want]]:
     """The columns that each table gives. All give the subject."""
     shares: list[dict[str, Want]] = [{subject: columns[subject]} for _ in tables]
     problems = []
+    for table in tables:
+        _check_header(table, columns)
     for name, want in columns.items():
         having = [at for at, table in enumerate(tables) if find_column(table, name) is not None]
         lacking = [table for at, table in enumerate(tables) if at not in having]

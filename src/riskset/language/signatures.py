@@ -32,13 +32,23 @@ BASES = {
 }
 SIGNATURES = POINTWISE | HISTORY | CLUSTER | BASES
 
+_FROM_R = {
+    **dict.fromkeys(("ifelse", "if_else"), "write `a if test else b`"),
+    **dict.fromkeys(("as.numeric", "as.integer"), "leave it out: true and false count as 1 and 0"),
+    "is.na": "write `is_missing(x)`",
+    "c": "write a list in square brackets, as in [10, 20]",
+    "log10": "write `log(x) / log(10)`, inside I() in a formula",
+    "log2": "write `log(x) / log(2)`, inside I() in a formula",
+    "relevel": "write `factor(x, ref='a')`",
+}
 _COUNTS = {"n": (1, 100_000), "max_age": (0, 100_000), "df": (1, 100), "degree": (1, 20)}
 
 
 def bind(function: Name, positional: list[Node], keywords: list[tuple[Name, Node]]) -> tuple[Node, ...]:
     """The arguments of a call in the order of its parameters."""
     if function.name not in SIGNATURES:
-        raise function.refuse(f"there is no function `{function.name}`", suggest(function.name, SIGNATURES))
+        remedy = _FROM_R.get(function.name) or suggest(function.name, SIGNATURES)
+        raise function.refuse(f"there is no function `{function.name}`", remedy)
     signature = SIGNATURES[function.name]
     parameters = [*signature.required, *signature.optional]
     usage = f"its arguments are {listing(parameters)}"

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from riskset.language.syntax import Node
+from riskset.language.syntax import Constant, Node
 
 INDICATOR_WORDS = {"yes": 1, "true": 1, "no": 0, "false": 0}
 _MICROSECONDS_A_DAY = 86_400e6
@@ -67,6 +67,11 @@ def alike(values: Sequence[pl.Series], nodes: Sequence[Node]) -> list[pl.Series]
         return [each.cast(pl.String) for each in values]
     if known and all(each.dtype == pl.Boolean for each in known):
         return [as_truth(*pair) for pair in pairs]
+    for each, node in pairs:
+        if isinstance(node, Constant) and is_text(each) and str(node.value).lower() not in INDICATOR_WORDS:
+            other = next(other for values, other in pairs if values.count() and not is_text(values))
+            remedy = "give a number, or make a column of codes a factor with `data.types`"
+            raise node.refuse(f"`{node.text}` is text, but `{other.text}` beside it is not", remedy)
     return [as_number(*pair) for pair in pairs]
 
 

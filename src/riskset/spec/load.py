@@ -15,6 +15,7 @@ from riskset.spec.study import Study
 DESIGNS = {"person_periods": "periods", "event_history": "histories", "visits": "visits"}
 """Each design, and the name of its module in `spec` and in `designs`."""
 
+_DATA_FILES = (".csv", ".tsv", ".gz", ".parquet", ".arrow", ".feather", ".xlsx", ".dta", ".sav", ".sas7bdat", ".xpt")
 _EXPECTED = {
     "dict_type": "a mapping of keys to values",
     "model_type": "a mapping of keys to values",
@@ -31,6 +32,9 @@ def study_model(design: str) -> type[Study]:
 
 def read_study(path: Path, also: Callable[[Study], Iterable[Problem]] = lambda _: ()) -> Study:
     """The study in a file. `also` finds the problems that only higher layers can see."""
+    # A syntax error would quote a line of the data.
+    if path.suffix.lower() in _DATA_FILES:
+        raise InputError.of(f"{path} is a data file, not a study file", f"`riskset init {path}` drafts a study for it")
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError.of(f"{path} is over 1 MB, too large for a study file", "give the study file, not the data")

@@ -48,7 +48,9 @@ def timing_faults(study: Study, reading: Reading) -> Iterator[Finding]:
             continue
         if use.column not in study.places:
             message = f"{reading.owner} uses `{use.column}`, and `timing` does not say when that is known"
-            yield UNDECLARED_TIMING.finding(study, message, use.chain[0].location, label=chain_of(study, use))
+            alike = next((name for name in study.places if name.casefold() == use.column.casefold()), None)
+            remedy = f"write `{alike}`, as `timing` does: case counts within a study file" if alike else ""
+            yield UNDECLARED_TIMING.finding(study, message, use.chain[0].location, remedy, chain_of(study, use))
         elif study.is_late(use, reading):
             yield _look_ahead(study, reading, use)
         else:

@@ -31,7 +31,8 @@ def files_of(path: Path, location: Location | None = None) -> list[Path]:
     files = [file for file in files if file.is_file() and (root != path or file.suffix.lower() in _READER_OF)]
     if not files:
         message = f"the folder {path} has no data files" if root == path else f"there is no data file {path}"
-        raise InputError.of(message, "check the path, which is relative to the study file", location)
+        remedy = "check the path" + (", which is relative to the study file" if location else "")
+        raise InputError.of(message, remedy, location)
     if len({_READER_OF.get(file.suffix.lower()) for file in files}) > 1:
         message = f"{path} holds files of several formats: {listing(sorted({file.suffix for file in files}))}"
         raise InputError.of(message, "pick some with a glob, such as *.parquet", location)
