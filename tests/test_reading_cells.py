@@ -123,3 +123,26 @@ def test_damaged_ids_are_refused_without_being_shown(tmp_path, cell, says):
 @pytest.mark.parametrize("data", ["types: {z: text}", "recode: {z: {a: b}}", "types: {t: text}", "encoding: hex"])
 def test_a_setting_that_could_change_nothing_is_refused(tmp_path, data):
     assert "study.yaml:3" in refusal(tmp_path, with_x(["1"]), data=data)
+
+
+@pytest.mark.parametrize("cells", [["<0.5", "<0.5", ">9", "2"], ["<0.5", "<0.2", "ND", "clotted", "1.2"]])
+def test_numbers_that_are_mostly_beyond_a_limit_are_no_factor(tmp_path, cells):
+    assert "`<0.5`, which is not a number" in refusal(tmp_path, with_x(cells))
+
+
+@pytest.mark.parametrize("cells", [["Yes", "No", "Yes"], ["YES", "no", "Yes"], ["TRUE", "FALSE", "TRUE"]])
+@pytest.mark.parametrize(("no", "yes"), [("no", "yes"), ("No", "Yes"), ("FALSE", "TRUE")])
+def test_yes_and_no_are_read_in_the_words_of_the_study(tmp_path, cells, no, yes):
+    assert read(tmp_path, with_x(cells), model=f"I(x == '{yes}')")["x"].to_list() == [yes, no, yes]
+
+
+def test_levels_of_yes_and_no_match_in_any_case(tmp_path):
+    found = read(tmp_path, "id,t,x,a\n1,0,1,yes\n1,1,1,NO\n1,2,1,no\n", treatment="levels: [No, Yes]")
+    assert found["a"].to_list() == ["Yes", "No", "No"]
+
+
+def test_a_comparison_that_misses_a_level_by_its_case_is_refused(tmp_path):
+    content = with_x(["North", "South"])
+    assert "`North`, but the study writes `north`" in refusal(tmp_path, content, model="I(x == 'north')")
+    for keys in ({"model": "I(x in ['north', 'North'])"}, {"model": "I(x == 'north')", "data": "types: {x: text}"}):
+        assert read(tmp_path, content, **keys)["x"].to_list() == ["North", "South"]

@@ -230,3 +230,42 @@ def test_several_files_are_one_table(tmp_path):
     assert (table["x"].to_list(), table["<row>"].to_list()) == ([2, 2.5], [2, 4])
     (tmp_path / "3.csv").write_text("id,t,x,a\n2,0,high,1\n")
     assert f"row 2 of {tmp_path / '3.csv'}" in refusal(tmp_path, path="*.csv")
+
+
+JOINED = {"also": "z", "model": "x + z"}
+
+
+@pytest.mark.parametrize(
+    ("ids", "says"),
+    [(("1.0", "2.0"), "write `id` differently"), (("01", "02"), "differently"), (("1", "3"), "give every subject")],
+)
+def test_a_join_says_why_a_subject_has_no_row(tmp_path, ids, says):
+    (tmp_path / "base.csv").write_text("id,z\n{},5\n{},6\n".format(*ids))
+    assert says in refusal(tmp_path, PLAIN, data="join: [base.csv]", **JOINED)
+
+
+@pytest.mark.parametrize("dtype", [pl.Float64, pl.Decimal(10, 2), pl.Decimal(10, 0)])
+def test_ids_that_are_stored_as_numbers_join_with_text(tmp_path, dtype):
+    pl.DataFrame({"id": pl.Series([2, 1]).cast(dtype), "z": [6, 5]}).write_parquet(tmp_path / "base.parquet")
+    assert read(tmp_path, PLAIN, data="join: [base.parquet]", **JOINED)["z"].to_list() == [5, 5, 6]
+
+
+def test_files_with_different_separators_do_not_share_a_decimal_mark(tmp_path):
+    (tmp_path / "a.csv").write_text(PLAIN)
+    (tmp_path / "b.csv").write_text("id;t;x;a\n3;0;2,500;1\n")
+    assert "`2,500`, which is ambiguous" in refusal(tmp_path, path="*.csv")
+
+
+@pytest.mark.parametrize(
+    ("content", "says"),
+    [
+        ("id,t,x,x ,a\n4711,0,1,2,1\n", "2 columns"),
+        ("4711,0,2.7,1\n4711,1,3,0\n", "put a header"),
+        ('"Extract\nid,t,x,a\n4711,0,2.7,1\n', "close any quote"),
+        ("id t x a\n4711 0 2.7 1\n", "commas, semicolons or tabs"),
+        ('"id"\t"t"\t"x"\t"a"\n"1"\t4711\t0\t2.7\t1\n', "row.names = FALSE"),
+    ],
+)
+def test_a_header_that_cannot_be_used_is_explained_without_showing_a_row(tmp_path, content, says):
+    said = refusal(tmp_path, content).replace(str(tmp_path), "")
+    assert says in said and "4711" not in said

@@ -45,6 +45,8 @@ class Conversion:
     """No cell of the text needs a change."""
     decimal: str = "."
     day_first: bool = True
+    words: tuple[str, str] | None = None
+    """How the study writes no and yes."""
 
     def __call__(self, values: pl.Series, want: Want) -> pl.Series:
         if self.kind is Kind.ID:
@@ -80,6 +82,9 @@ class Conversion:
         if self.kind in (Kind.TEXT, Kind.LEVEL):
             text = text.replace(list(self.markers), None) if self.markers else text
             text = text.str.to_lowercase() if self.lower else text
+            if self.words:
+                spelt = {word: self.words[value] for word, value in INDICATOR_WORDS.items()}
+                text = text.str.to_lowercase().replace_strict(spelt, default=text)
             return _listed(text, want) if self.kind is Kind.LEVEL else text
         known = INDICATOR_WORDS | _LETTERS
         words = text.str.to_lowercase().replace_strict(known, default=None, return_dtype=pl.Float64)

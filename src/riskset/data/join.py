@@ -12,6 +12,7 @@ from riskset.language.layout import ROW
 
 _MATCH = "<match>"
 """The subject's row in the joined table."""
+_MOST_COMPARED = 1000
 
 
 def joined(
@@ -31,9 +32,22 @@ def joined(
     if (absent := pieces.total(unmatched)).height:
         count, row = absent[subject].n_unique(), absent[ROW].min()
         whom = f"{count:,} subjects, of whom the first is" if count > 1 else "the subject"
-        remedy = f"give every subject a row, if only of empty cells; `{subject}` is compared as written: 007 is not 7"
+        remedy = "give every subject a row, if only of empty cells"
+        if table.total(partial(_count_alike, _loosely(absent[subject].head(_MOST_COMPARED)))):
+            remedy = (
+                f"the two files write `{subject}` differently, as with 1.0 and 1, 007 and 7, or a1 and A1; "
+                "ids are compared as written, so save them in one way"
+            )
         raise InputError.of(f"{file} has no row for {whom} in row {row!s} of the data", remedy, location)
     return pieces.consume(lambda frame: frame.drop(_MATCH))
+
+
+def _loosely(ids: pl.Series) -> pl.Series:
+    return ids.str.to_lowercase().str.replace(r"[.,]0+$", "").str.strip_chars_start("0")
+
+
+def _count_alike(ids: pl.Series, block: pl.DataFrame) -> int:
+    return int(_loosely(block[ids.name]).is_in(ids.implode()).sum())
 
 
 def _look_up(

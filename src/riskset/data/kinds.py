@@ -14,6 +14,7 @@ from riskset.data.survey import Place, Survey
 from riskset.data.wants import Want
 from riskset.errors import InputError, Problem
 from riskset.language.text import locate
+from riskset.language.values import INDICATOR_WORDS
 from riskset.spec.study import Role
 
 _POINTS, _COMMAS = (Spelling.POINT, Spelling.POINT_OR_GROUP), (Spelling.COMMA, Spelling.COMMA_OR_GROUP)
@@ -21,6 +22,12 @@ _NUMBERS = (Spelling.COMPACT, Spelling.WHOLE, *_POINTS, *_COMMAS)
 _DATES = (Spelling.DATE, Spelling.DAY_FIRST, Spelling.MONTH_FIRST, Spelling.EITHER_FIRST, Spelling.BAD_DATE)
 _TEXTS = (Spelling.WORD, Spelling.TEXT)
 _MEASURE = re.compile(r"[-<>=≤≥~$€£(\s]*\d[\d.,]*\s*[^\d\s]{0,10}")
+_WORD_PAIRS = [
+    (case(no), case(yes))
+    for no, yes in (("no", "yes"), ("false", "true"))
+    for case in (str.lower, str.upper, str.title)
+]
+_BOUND = re.compile(r"[<>≤≥]=?\s*-?[\d.,]+")
 _MOST_MEASURES = 12
 """A few cells such as `5 mg` are a factor's levels. More are a measurement with its unit."""
 
@@ -89,6 +96,9 @@ class _Column:
         texts = survey.cells(*_TEXTS)
         if want.factor or (want.spelled - {*want.recode.values()} and not want.computed):
             return True
+        bounds = [bool(_BOUND.fullmatch(text.strip())) for text in texts]
+        if survey.count(*_NUMBERS) and (all(bounds) or (any(bounds) and survey.count(*_POINTS, *_COMMAS))):
+            return False
         if len(texts) > _MOST_MEASURES and all(_MEASURE.fullmatch(text.strip()) for text in texts):
             return False
         return survey.count(*_TEXTS) > survey.count(*_NUMBERS) and len(texts) > len(survey.cells(*_NUMBERS))
@@ -182,8 +192,28 @@ class _Column:
                     text, place, f"which differs from the level `{first}` only by case, spaces or a stop", remedy
                 )
             lower |= first.strip() != text.strip()
-        as_written = not (lower or survey.untidy or survey.count(Spelling.MARKER, *_POINTS, *_COMMAS))
-        return Conversion(Kind.LEVEL if want.role is Role.LEVEL else Kind.TEXT, markers, lower, as_written)
+        words = self._words()
+        if not (words or lower) and want.declared != "text" and want.role is not Role.LEVEL:
+            self._check_spelled(levels)
+        as_written = not (lower or words or survey.untidy or survey.count(Spelling.MARKER, *_POINTS, *_COMMAS))
+        return Conversion(Kind.LEVEL if want.role is Role.LEVEL else Kind.TEXT, markers, lower, as_written, words=words)
+
+    def _words(self) -> tuple[str, str] | None:
+        """A column of yes and no is read as the study writes them, so that they match."""
+        words = {text for text in self.want.spelled if text.lower() in INDICATOR_WORDS}
+        if not words or self.survey.count(Spelling.TEXT) or self.want.declared == "text":
+            return None
+        return next((pair for pair in _WORD_PAIRS if words <= set(pair)), None)
+
+    def _check_spelled(self, levels: Mapping[str, Place]) -> None:
+        """A comparison with a level in another case would be false in every row."""
+        want, cells = self.want, {normalize("NFC", text.strip()): place for text, place in levels.items()}
+        unmet = {fold(text): text for text in sorted(want.spelled - cells.keys())}
+        for text, place in cells.items():
+            if fold(text) in unmet and text not in want.spelled:
+                fault = f"but the study writes `{unmet[fold(text)]}`, which matches no cell"
+                remedy = f"spell it as the data do, or let case count with `data.types: {{{want.name}: text}}`"
+                raise self._refuse(text, place, fault, remedy)
 
     def _refuse(self, text: str, place: Place, fault: str, remedy: str) -> InputError:
         message = f"in {place}, `{place.column}` is `{text[:60]}`, {fault}"

@@ -35,7 +35,8 @@ def open_tables(source: Source, data: Data, names: Collection[str], location: Lo
 
 def find_column(table: Table, name: str) -> str | None:
     """The table's spelling of a name. The study's own spelling wins over those that differ in case."""
-    found = [each for each in table.columns if each == name] or [x for x in table.columns if fold(x) == fold(name)]
+    alike = [each for each in table.columns if fold(each) == fold(name)]
+    found = [each for each in alike if each.strip() == name.strip()] or alike
     if len(found) > 1:
         message = f"{table.name} has {len(found)} columns that are called {listing(dict.fromkeys(found))}"
         raise InputError.of(message, "rename all but one", locate(name))
@@ -49,7 +50,9 @@ def read_pieces(
     wants = {want.name: want for want in columns.values()}
     request = Request({}, rows, runner.task_memory // 12, data.decimal)
     found = _survey(tables, columns, runner, request)
-    judged = partial(judge, wants=wants, decimal=data.decimal, separator=tables[0].separator)
+    # Files that differ in their separator may differ in their decimal mark too.
+    separator = tables[0].separator if len({table.separator for table in tables}) == 1 else None
+    judged = partial(judge, wants=wants, decimal=data.decimal, separator=separator)
     plan = judged(found.surveys)
     if lost := [name for name in wants if plan[name].kind is Kind.TEXT and found.surveys[name].parsed]:
         # These turned out to be text after some of their cells had been read as numbers.

@@ -88,6 +88,8 @@ def surveyed(values: pl.Series, rows: pl.Series, want: Want, decimal: str | None
 def as_text(values: pl.Series) -> pl.Series:
     """Whole numbers have no decimals."""
     text = values.cast(pl.String)
+    if values.dtype.is_decimal():
+        return text.str.replace(r"\.0+$", "")
     return text.str.strip_suffix(".0") if values.dtype.is_float() else text
 
 

@@ -119,6 +119,8 @@ def _by_line(text: bytes, layout: Layout, whole: bool) -> Block:
         elif "".join(cells).strip():
             count = f"there {'is 1 cell' if len(cells) == 1 else f'are {len(cells)} cells'}"
             remedy = "put quotes around a cell that holds the separator; a decimal comma needs `;` between cells"
+            if len(cells) == layout.width + 1 and not rows:
+                remedy += "; if the first cell is a row name from R, write the file with row.names = FALSE"
             if len(cells) < layout.width:
                 remedy = "complete or remove the row; if it is the last, the file may have been cut off"
             raise Flaw(start, f"{count}, but the header has {layout.width}", remedy)
