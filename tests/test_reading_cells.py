@@ -146,3 +146,25 @@ def test_a_comparison_that_misses_a_level_by_its_case_is_refused(tmp_path):
     assert "`North`, but the study writes `north`" in refusal(tmp_path, content, model="I(x == 'north')")
     for keys in ({"model": "I(x in ['north', 'North'])"}, {"model": "I(x == 'north')", "data": "types: {x: text}"}):
         assert read(tmp_path, content, **keys)["x"].to_list() == ["North", "South"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "data", "expected"),
+    [
+        (["2", "9.0", "9", "90"], "recode: {x: {9: 1}}", [2, 1, 1, 90]),
+        (["2,5", "9,50", "9,05"], "recode: {x: {9.5: 1}}", [2.5, 1, 9.05]),
+        (["2.5", "1,234.5", "9,000"], "recode: {x: {9: 1}}", [2.5, 1234.5, 9000]),
+        (["2,5", "9.000", "9,000"], "recode: {x: {9: 1}}, decimal: ','", [2.5, 9000, 1]),
+        (["2,5", "-9,9"], "missing: ['-9,9']", [2.5, None]),
+        (["a", "b", "-99.0"], "missing: [-99]", ["a", "b", None]),
+        (["250", "250.0"], "recode: {x: {250: a}}, types: {x: text}", ["a", "250.0"]),
+    ],
+)
+def test_a_code_matches_however_its_number_is_written(tmp_path, cells, data, expected):
+    assert read(tmp_path, with_x(cells), data=data)["x"].to_list() == expected
+
+
+def test_cells_are_recoded_to_truth_values_but_not_to_nothing(tmp_path):
+    content = "id,t,x,a\n1,0,1,Drug\n2,0,1,Control\n"
+    assert read(tmp_path, content, data="recode: {a: {Drug: true, Control: false}}")["a"].to_list() == [1, 0]
+    assert "`data.missing`" in refusal(tmp_path, content, data="recode: {a: {Drug: null}}")

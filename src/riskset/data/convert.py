@@ -59,7 +59,8 @@ class Conversion:
             found = values if values.dtype.is_numeric() else smallest(self._by_cell(values, want))
             if not want.missing:
                 return found
-            codes = pl.Series(want.missing).cast(pl.Float64, strict=False).drop_nulls().unique()
+            codes = pl.Series(want.missing).str.replace(",", ".") if self.decimal == "," else pl.Series(want.missing)
+            codes = codes.cast(pl.Float64, strict=False).drop_nulls().unique()
             return smallest(found.cast(pl.Float64).replace(codes, None))
         if self.kind in (Kind.TEXT, Kind.LEVEL):
             ready = self.as_written and is_text(values)

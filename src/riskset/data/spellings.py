@@ -6,6 +6,7 @@ import polars as pl
 
 from riskset.data.wants import Want
 from riskset.language.values import INDICATOR_WORDS
+from riskset.spec.study import Role
 
 
 class Spelling(Enum):
@@ -66,10 +67,21 @@ _DATE = (
 def cleaned(text: pl.Series, want: Want) -> pl.Series:
     """With accents composed and no outer spaces, recoded, and empty where the study says that a cell is missing."""
     bare = text.str.normalize("NFC").str.strip_chars()
-    if want.recode:
-        recoded = (each.replace_strict(want.recode, default=None, return_dtype=pl.String) for each in (text, bare))
-        bare = pl.select(pl.coalesce(*recoded, bare)).to_series()
-    return bare.replace(list({"", *want.missing}), None)
+    if not (changes := dict.fromkeys(want.missing, "") | dict(want.recode)):
+        return bare.replace("", None)
+    changed = [each.replace_strict(changes, default=None, return_dtype=pl.String) for each in (text, bare)]
+    if want.role is not Role.ID and want.declared != "text":
+        codes = _shortest(pl.Series(list(changes)), want.decimal)
+        by_value = dict(zip(codes, changes.values(), strict=True))
+        changed.append(_shortest(bare, want.decimal).replace_strict(by_value, default=None, return_dtype=pl.String))
+    return pl.select(pl.coalesce(*changed, bare)).to_series().replace(list({"", *want.missing}), None)
+
+
+def _shortest(text: pl.Series, decimal: str | None) -> pl.Series:
+    """9.0 as 9, and 9,50 as 9.5. A cell that may hold a thousands separator stays as it is."""
+    grouped = text.str.contains(PATTERNS[Spelling.POINT_OR_GROUP if decimal == "," else Spelling.COMMA_OR_GROUP])
+    short = text.str.replace(r"^(-?\d+)[.,]0+$", "$1").str.replace(r"^(-?\d+)[.,](\d*[1-9])0*$", "$1.$2")
+    return text.zip_with(grouped.fill_null(True), short)
 
 
 def spellings(text: pl.Series, want: Want) -> pl.Series:

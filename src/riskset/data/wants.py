@@ -40,6 +40,8 @@ class Want:
     missing: tuple[str, ...] = ()
     recode: Mapping[str, str] = field(default_factory=dict)
     date_format: str | None = None
+    decimal: str | None = None
+    """The study's word on the decimal mark."""
     whole: bool = False
     """It is an id that may stay a whole number until the rows are in their parts."""
 
@@ -85,6 +87,7 @@ def wants_of(study: Study) -> dict[str, Want]:
             missing=tuple(map(str, [*shared, *data.missing.get(name, [])])),
             recode=recode,
             date_format=date_format and str(date_format),
+            decimal=data.decimal,
         )
 
     return {name: want(name, role) for name, role in columns.items()}

@@ -21,6 +21,12 @@ def _filled_in(columns: object) -> object:
     return columns
 
 
+def _as_cell(value: object) -> object:
+    if value is None:
+        raise ValueError("is empty; to read a cell as missing, list it in `data.missing`")
+    return str(value).lower() if isinstance(value, bool) else value
+
+
 class Data(Section):
     path: Label | None = None
     """A file, folder or glob, relative to the study file. `--data` takes its place."""
@@ -52,7 +58,7 @@ class Data(Section):
         dict[Label, Labels], BeforeValidator(_by_column, json_schema_input_type=dict[Label, Labels] | Labels)
     ] = {}
     """Further cells that mean missing, such as `[-99, unknown]`: one list for all columns, or one for each."""
-    recode: dict[Label, dict[Label, Label]] = {}
+    recode: dict[Label, dict[Label, Annotated[Label, BeforeValidator(_as_cell)]]] = {}
     """For each column, cells and what to read in their place, such as `{viral_load: {'<50': 25}}`."""
     types: dict[Label, Literal["number", "text", "date"]] = {}
     """What a column is, where its cells leave that open."""
