@@ -8,7 +8,7 @@ import riskset
 from histories_support import SURVIVAL, assert_same, cohort, fit, found, spells, study
 from riskset.errors import FitError, InputError
 from riskset.numerics import markov
-from support import row
+from support import row, write_study
 
 CODED = "{from: state, to: to, censored: [0], labels: {0: h, 1: i, 2: d}, transitions: {h: [i, d], i: [d]}}"
 CODES = spells("1 0 2 0 1; 1 2 4 1 0; 2 0 3 0 0; 3 0 6 1 2")
@@ -145,3 +145,14 @@ def test_the_state_at_entry_is_known_though_a_gap_follows(tmp_path):
     table = spells("1 0 2 healthy - 2; 1 3 5 ill dead 2; 2 0 4 healthy ill 1", "id start stop state to entry")
     result = fit(tmp_path, "constant, likelihood: selected, selected_in: [healthy]", table, "entry: entry")
     assert row(result, "fit", "rate", group="healthy->ill")["estimate"] == pytest.approx(1 / 3)
+
+
+def test_a_transition_just_after_time_zero_is_no_overlap(tmp_path):
+    text = """
+    design: event_history
+    data: {subject: id}
+    timing: {start: start, stop: stop}
+    states: {initial: well, to: to, transitions: {well: [ill], ill: [dead]}}
+    """
+    table = pl.DataFrame({"id": 1, "start": [0.0, 1e-9], "stop": [1e-9, 8.0], "to": ["ill", "dead"]})
+    assert riskset.audit(write_study(tmp_path, text), table).errors == []

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import pickle
 
 import numpy as np
 import polars as pl
@@ -149,3 +150,10 @@ def test_a_transplant_is_not_credited_with_the_wait():
 def test_the_reference_of_keys_is_current():
     remedy = "run: python -m riskset.report.reference > docs/study-file.md"
     assert (ROOT / "docs/study-file.md").read_text(encoding="utf-8") == reference.manual(), remedy
+
+
+def test_a_row_with_no_key_is_one_fault_and_the_error_can_cross_processes(tmp_path):
+    middle = pl.int_range(pl.len()) == TABLE["month"].index_of(2) - 1
+    with pytest.raises(riskset.AuditError) as raised:
+        riskset.fit(study(tmp_path), TABLE.with_columns(pl.when(~middle).then(pl.col("id", "month")).name.keep()))
+    assert [each.rule for each in pickle.loads(pickle.dumps(raised.value)).audit.errors] == ["missing-key"]

@@ -10,7 +10,7 @@ import polars_readstat
 import pytest
 import xlsxwriter
 
-from reading_support import read, refusal, study_of, with_x
+from reading_support import parts_of, read, refusal, study_of, with_x
 from riskset.data.source import input_files, resolve
 
 ROWS = [("1", 0, 2.7, 1), ("1", 1, None, 0), ("2", 0, -3.0, 1)]
@@ -269,3 +269,10 @@ def test_files_with_different_separators_do_not_share_a_decimal_mark(tmp_path):
 def test_a_header_that_cannot_be_used_is_explained_without_showing_a_row(tmp_path, content, says):
     said = refusal(tmp_path, content).replace(str(tmp_path), "")
     assert says in said and "4711" not in said
+
+
+def test_single_precision_compares_as_it_was_written(tmp_path):
+    pl.DataFrame({"id": [1], "t": [0], "x": pl.Series([2.7], dtype=pl.Float32), "a": [1]}).write_parquet(
+        tmp_path / "x.parquet"
+    )
+    assert parts_of(tmp_path, path="x.parquet", model="I(x <= 2.7)")[0]["x"][0] == 2.7

@@ -102,4 +102,7 @@ class AuditError(RisksetError):
     def __init__(self, audit: Audit, severity: Severity = "error") -> None:
         found = audit.at_least(severity)
         super().__init__(*(Problem(f"{each.rule}: {each.message}", each.remedy, each.location) for each in found))
-        self.audit = audit
+        self.audit, self.severity = audit, severity
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self.audit, self.severity)

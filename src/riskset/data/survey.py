@@ -72,7 +72,7 @@ def surveyed(values: pl.Series, rows: pl.Series, want: Want, decimal: str | None
         return ids, Survey(parsed=ids.dtype == pl.Int64, untidy=ids.dtype != pl.Int64)
     if not want.used and (values.dtype.is_nested() or values.dtype in (pl.Binary, pl.Time, pl.Object)):
         return pl.repeat(None, len(values), dtype=pl.Null, eager=True), Survey()
-    values = _plain(values, rows)
+    values = _plain(as_written(values) if want.computed else values, rows)
     if values.dtype == pl.Int32 and 19000101 <= values.min() <= values.max() <= 20991231:  # type: ignore[operator]
         if not want.recode and not want.is_text:
             return values, replace(_of_text(values.cast(pl.String), rows, want), parsed=True)
@@ -83,6 +83,11 @@ def surveyed(values: pl.Series, rows: pl.Series, want: Want, decimal: str | None
     if values.dtype == pl.String and values.head(1000).n_unique() < 100:
         values = values.cast(pl.Categorical)
     return values, _of_text(values, rows, want) if is_text(values) else _of_values(values, rows, decimal)
+
+
+def as_written(values: pl.Series) -> pl.Series:
+    """2.7 in single precision is not the 2.7 of a study file, until it has been through text."""
+    return values.cast(pl.String).cast(pl.Float64) if values.dtype == pl.Float32 else values
 
 
 def as_text(values: pl.Series) -> pl.Series:

@@ -72,9 +72,10 @@ def _without_rounding(frame: pl.DataFrame, study: HistoryStudy) -> pl.DataFrame:
     def snapped(name: str, to: pl.Expr) -> pl.Expr:
         return pl.when(same_time(pl.col(name), to)).then(to).otherwise(name).alias(name)
 
-    # Zero has no size of its own by which to judge rounding.
-    times = pl.col(START, ENTRY)
-    frame = frame.with_columns(pl.when(times.abs() > ROUNDING * _STOP.abs()).then(times).otherwise(0.0).name.keep())
+    # Zero has no size of its own by which to judge rounding. A start where the last spell stopped is no zero.
+    times, joined = pl.col(START, ENTRY), same_time(_START, previous(_STOP)).fill_null(False)
+    real = (times.abs() > ROUNDING * _STOP.abs()) | joined & (times == _START)
+    frame = frame.with_columns(pl.when(real).then(times).otherwise(0.0).name.keep())
     if study.timing.entry:
         frame = frame.with_columns(snapped(ENTRY, at_first_row(_ENTRY)))
         frame = frame.with_columns(snapped(START, _ENTRY), snapped(STOP, _ENTRY))

@@ -24,6 +24,8 @@ class Grid:
     size: int
     strays: tuple[int, ...] = ()
     """The periods of rows that have no subject, any of which may be the one that a subject lacks."""
+    keyless: bool = False
+    """Some row has neither a subject nor a time, and so may be any."""
 
     @property
     def times(self) -> Array:
@@ -32,7 +34,9 @@ class Grid:
 
     def has_stray(self, offset: int) -> pl.Expr:
         """Whether a row without a subject lies so many periods from this one."""
-        return (pl.col(PERIOD).cast(pl.Int64) + offset).is_in(self.strays) if self.strays else pl.lit(False)
+        if self.keyless or not self.strays:
+            return pl.lit(self.keyless)
+        return (pl.col(PERIOD).cast(pl.Int64) + offset).is_in(self.strays)
 
     def periods(self, times: Sequence[float], location: Location | None) -> Array:
         """The numbers of the periods at these times, in rising order."""
@@ -67,7 +71,9 @@ def find_grid(parts: Parts[pl.DataFrame], study: PeriodStudy) -> Grid:
         message = f"`{timing.index}` runs from {start} to {end}, which is more than {MAX_PERIODS:,} periods"
         raise InputError.of(message, "set `timing.step` or `timing.end`, or number the periods", place)
     periods = tuple(int(time - start) // timing.step for time in strays if abs(time - start) < 2**31)
-    return Grid(start, timing.step, (end - start) // timing.step + 1, periods)
+    keys = study.data.subject, timing.index
+    keyless = parts.total(lambda frame: bool((frame[keys[0]].is_null() & frame[keys[1]].is_null()).any()))
+    return Grid(start, timing.step, (end - start) // timing.step + 1, periods, bool(keyless))
 
 
 def _whole(times: pl.Series) -> list[int]:

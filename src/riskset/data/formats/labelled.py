@@ -9,7 +9,7 @@ import polars as pl
 from polars_readstat import ScanReadstat, scan_readstat
 
 from riskset.data.formats.table import Block, Piece, Request, Table
-from riskset.data.survey import as_text
+from riskset.data.survey import as_text, as_written
 from riskset.data.wants import Want
 from riskset.errors import InputError
 from riskset.language.values import INDICATOR_WORDS
@@ -72,6 +72,5 @@ def _meaning(values: pl.Series, want: Want, labels: Labels | None) -> pl.Series:
             if text in want.missing
         }
         return values.cast(pl.Float64).replace_strict(labels | missing, return_dtype=pl.String)
-    # Stata keeps 2.7 in single precision by default, which is not the 2.7 of a study file.
-    single = values.dtype == pl.Float32 and want.role is not Role.ID
-    return values.cast(pl.String).cast(pl.Float64) if single else values
+    # Single precision is Stata's default.
+    return values if want.role is Role.ID else as_written(values)

@@ -198,7 +198,9 @@ def _counts(figure: Figure, axes: Axes, panel: Panel, most: int, left: float) ->
     for row, (name, cells) in enumerate([(panel.counted, []), *panel.counts.items()]):
         down = -0.62 - row * _LINE
         margin = offset_copy(axes.transAxes, figure, 0.05 - left, down)
-        axes.text(0, 0, label(name, most) if row else name, transform=margin, size=8, weight="normal" if row else "bold")
+        axes.text(
+            0, 0, label(name, most) if row else name, transform=margin, size=8, weight="normal" if row else "bold"
+        )
         under = offset_copy(axes.get_xaxis_transform(), figure, 0, down)
         for tick, cell in zip(panel.x.ticks, cells, strict=False):
             axes.text(tick, 0, cell, transform=under, size=8, ha="center")
