@@ -85,10 +85,12 @@ class Timing:
     output: str
 
 
-def timed(command, runs):
+def timed(command, runs, out=None):
     """The quickest of some runs."""
     found = []
     for _ in range(runs):
+        if out:
+            shutil.rmtree(out, ignore_errors=True)
         start = time.perf_counter()
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
             output = process.stdout.read()
@@ -119,6 +121,7 @@ def compare(job, folder, given):
     ours = timed(
         [RISKSET, verb, HERE / f"jobs/{job.study}.yaml", "--data", data, "--out", out, "--no-report", *job.only],
         given.runs,
+        out,
     )
     cells = [job.name, f"{job.subjects:,}", f"{ours.seconds:.2f}", f"{ours.gigabytes:.2f}", job.peer]
     if not (program := interpreter(job, given.rscript or list(filter(None, [shutil.which("Rscript")])))):

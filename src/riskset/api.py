@@ -1,6 +1,7 @@
 """The library's public face: `load`, `audit`, `build`, `fit` and `trace`."""
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
@@ -22,7 +23,8 @@ from riskset.estimators.bootstrap import Bootstrap
 from riskset.estimators.output import Output
 from riskset.report.folder import Folder
 from riskset.report.journal import Journal
-from riskset.report.outputs import manifest_of, write_audit, write_results
+from riskset.report.manifest import Manifest, begin_manifest
+from riskset.report.outputs import write_audit, write_results
 from riskset.results import Table
 from riskset.spec.load import read_study
 from riskset.spec.study import Study
@@ -60,9 +62,9 @@ def audit(
 
     `data` takes the place of `data.path`: a path, a polars frame or an Arrow table.
     """
-    with _run(study, data, out, resources) as run:
+    with _run("audit", study, data, out, resources) as run:
         found = design_of(run.study).audit_study() if spec_only else run.prepare(list(run.study.analyses))[0]
-        run.finish("audit", Result(run.study, Output(audit=found)), report, not found.at_least(fail_on), not spec_only)
+        run.finish(Result(run.study, Output(audit=found)), report, not found.at_least(fail_on))
         return found
 
 
@@ -70,9 +72,9 @@ def build(
     study: StudyLike, data: object = None, *, out: Out = None, fail_on: FailOn = "error", **resources: Unpack[Resources]
 ) -> Result:
     """Audit, then build the risk sets. Raises AuditError if the audit does not pass."""
-    with _run(study, data, out, resources) as run:
+    with _run("build", study, data, out, resources) as run:
         built, output = run.build(list(run.study.analyses), fail_on)
-        return run.finish("build", Result(run.study, output, built.rows), report=False)
+        return run.finish(Result(run.study, output, built.rows), report=False)
 
 
 def fit(
@@ -86,7 +88,7 @@ def fit(
     **resources: Unpack[Resources],
 ) -> Result:
     """Audit, build, and fit every analysis, or those in `only`. Raises AuditError, or FitError if a model fails."""
-    with _run(study, data, out, resources) as run:
+    with _run("fit", study, data, out, resources) as run:
         names = _picked(run.study, [only] if isinstance(only, str) else only)
         built, output = run.build(names, fail_on, report)
         try:
@@ -104,7 +106,7 @@ def fit(
             raise
         output += fitted.conclude(found) + Output(audit=audit_clusters(run.study, built.sample.clusters))
         run.require(output.audit, fail_on, report)
-        result = run.finish("fit", Result(run.study, output, fitted.rows), report)
+        result = run.finish(Result(run.study, output, fitted.rows), report)
         if journal:
             journal.clear()
         return result
@@ -112,7 +114,7 @@ def fit(
 
 def trace(study: StudyLike, subject: object, data: object = None, **resources: Unpack[Resources]) -> list[Table]:
     """One subject's history, period by period. This is patient-level data."""
-    with _run(study, data, None, resources) as run:
+    with _run("trace", study, data, None, resources) as run:
         if tables := run.build([], "error")[0].trace(str(subject)):
             return tables
         remedy = "give the id as the data file spells it; those who fail an entry criterion are not in the cohort"
@@ -128,12 +130,17 @@ def inputs(study: StudyLike, data: object = None) -> list[Path]:
 class _Run:
     """The steps that the commands share."""
 
-    def __init__(self, study: Study, data: object, folder: Folder | None, resources: Resources) -> None:
+    def __init__(self, command: str, study: Study, data: object, folder: Folder | None, resources: Resources) -> None:
         self.study, self.data, self.folder, self.resources = study, data, folder, resources
+        self.command = command
+        self._manifest: Future[Manifest] | None = None
 
     def prepare(self, names: Sequence[str]) -> tuple[Audit, Callable[[], Built]]:
         with progress.step("Reading the data"):
-            parts = read_parts(self.study, resolve(self.study, self.data), runner_for(**self.resources))
+            source = resolve(self.study, self.data)
+            parts = read_parts(self.study, source, runner_for(**self.resources))
+        if self.folder:
+            self._manifest = begin_manifest(self.command, self.study, source)
         with progress.step("Auditing"):
             return design_of(self.study).prepare(parts, names)
 
@@ -147,16 +154,20 @@ class _Run:
             raise
         return built, Output(audit=found) + built.describe()
 
+    @property
+    def manifest(self) -> Future[Manifest]:
+        return self._manifest or begin_manifest(self.command, self.study, None)
+
     def journal(self, names: Sequence[str]) -> Journal | None:
         if not self.folder or not any(self.study.analyses[name].bootstrap for name in names):
             return None
-        return Journal(self.folder.path, [manifest_of("fit", self.study, resolve(self.study, self.data)), names])
+        return Journal(self.folder.path, [self.manifest.result(), names])
 
     def require(self, found: Audit, fail_on: FailOn, report: bool) -> None:
         """Stop at a finding. Only `fit` asks for a report, which then holds the findings."""
         if found.at_least(fail_on):
             if report:
-                self.finish("fit", Result(self.study, Output(audit=found)), report, passed=False)
+                self.finish(Result(self.study, Output(audit=found)), report, passed=False)
             else:
                 self.record(found)
             raise AuditError(found, fail_on)
@@ -165,22 +176,21 @@ class _Run:
         if self.folder:
             write_audit(self.folder, self.study, found)
 
-    def finish(self, command: str, result: Result, report: bool, passed: bool = True, read: bool = True) -> Result:
+    def finish(self, result: Result, report: bool, passed: bool = True) -> Result:
         if self.folder:
             with progress.step("Writing the results"):
                 self.record(result.audit)
-                source = resolve(self.study, self.data) if read else None
-                write_results(self.folder, command, result, source, report, passed)
+                write_results(self.folder, result, self.manifest, report, passed)
         return result
 
 
 @contextmanager
-def _run(study: StudyLike, data: object, out: Out, resources: Resources) -> Iterator[_Run]:
+def _run(command: str, study: StudyLike, data: object, out: Out, resources: Resources) -> Iterator[_Run]:
     # The folder is cleared first, so that no failure leaves an earlier run's results looking like this one's.
     folder = None if out is None else Folder(Path(out))
     # Each part has a thread to itself, which the linear algebra library's own threads would fight with.
     with threadpool_limits(1, "blas"):
-        yield _Run(study if isinstance(study, Study) else load(study), data, folder, resources)
+        yield _Run(command, study if isinstance(study, Study) else load(study), data, folder, resources)
 
 
 def _picked(study: Study, only: Sequence[str]) -> list[str]:

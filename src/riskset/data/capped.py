@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from time import monotonic
 from typing import Any, TypeVar
 
 from riskset.data.mapped import Mapping, copied, spilled
@@ -24,7 +25,7 @@ class Capped(Threads):
 
     def __init__(self, jobs: int, task_limit: int, room: int) -> None:
         super().__init__(jobs, task_limit)
-        self.room = room
+        self.room, self._roomy_until = room, 0.0
 
     def store(self, values: Iterable[Any]) -> list[Any]:
         return [self._held(value, []) for value in values]
@@ -35,8 +36,16 @@ class Capped(Threads):
     def keep(self, function: Callable[..., Any], handles: Sequence[Sequence[Any]]) -> list[Any]:
         return list(super().run(partial(_call, function, self._held), handles))
 
+    def _is_full(self) -> bool:
+        """Looking costs more than a small task does, and memory fills no faster than a few bytes a nanosecond."""
+        if monotonic() < self._roomy_until:
+            return False
+        free = self.room - resident()
+        self._roomy_until = monotonic() + min(free / 1e10 / self.jobs, 0.05)
+        return free <= 0
+
     def _held(self, value: object, mappings: list[Mapping]) -> object:
-        if isinstance(value, int) or not (mappings or resident() >= self.room):
+        if isinstance(value, int) or not (mappings or self._is_full()):
             return value
         packed, homes = spilled(Packed.of(value), mappings)
         for mapping in homes:

@@ -19,7 +19,7 @@ from riskset.errors import InputError
 from riskset.numerics.arrays import Array
 from riskset.spec.data import Data
 
-PART_ROWS = 1 << 18
+PART_ROWS = 1 << 19
 _BUCKET_BITS = 16
 _MOST_WAYS = 32
 _OVERSIZE = 3
@@ -103,7 +103,7 @@ def _cuts(pieces: Parts[pl.DataFrame], key: pl.Expr, rows: int) -> list[int] | N
         continued = int(ends[:1] == last)
         starts, last = starts[continued:].astype(np.int64) + at, ends[1:] or last
         # A piece need not be copied, if the key that straddles its start becomes a part of its own.
-        if len(starts) and 2 * (at - cuts[-1]) >= rows:
+        if len(starts) and 4 * (at - cuts[-1]) >= rows:
             cuts += [opened] * (continued and opened > cuts[-1]) + [int(starts[0])]
         opened = int(starts[-1]) if len(starts) else opened
         while 4 * (at + height - cuts[-1]) > 5 * rows and len(starts) and starts[-1] >= cuts[-1] + rows:

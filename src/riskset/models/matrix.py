@@ -11,7 +11,7 @@ from riskset.language.syntax import Node
 from riskset.models.columns import Columns, WithFactor
 from riskset.numerics.arrays import Array
 
-BLOCK_CELLS = 1 << 18
+BLOCK_CELLS = 1 << 20
 MANY_LEVELS = 16
 
 
@@ -76,7 +76,7 @@ class Matrix:
 
     def blocks(self, batch: int = 1, dtype: type = np.float64) -> Iterator[tuple[slice, Array]]:
         """Runs of rows and their (columns, rows) array, which the next block overwrites. `batch` shortens them."""
-        length = int(np.clip(BLOCK_CELLS // max(self.width, 4 * batch), 512, 32768))
+        length = int(np.clip(BLOCK_CELLS // max(self.width, 4 * batch), 512, 1 << 17))
         space: Array = np.empty(self.width * min(length, self.size), dtype)
         for start in range(0, self.size, length):
             rows = slice(start, min(start + length, self.size))

@@ -12,11 +12,13 @@ from riskset.models.basis import STRIDE
 from riskset.models.matrix import Matrix
 from riskset.models.regression import Fit, Regression, Response
 from riskset.numerics import newton
-from riskset.numerics.arrays import Array, ratio
+from riskset.numerics.arrays import Array, add_runs, ratio
 from riskset.numerics.families import Logit, logit
 
 _FIRST_PARTS = 4
 """A large fit takes its first steps on about so many parts."""
+_MANY_ROWS = 5000
+"""With fewer, one period's fit says too little about the next."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,8 @@ class Problem:
     """How many problems the batch holds."""
     tolerance: float = newton.TOLERANCE
     """The information errs by about this much, and theta by its square."""
+    like: Fit | None = None
+    """A fit to other rows, such as those of the next period, which may be a good start."""
     _left: list[Parts[Array]] | None = None
     """Where each exact pass leaves its probabilities, if they are wanted."""
 
@@ -92,15 +96,21 @@ class Problem:
 
     @cached_property
     def _weight(self) -> Array:
-        return np.broadcast_to(self.responses.total(partial(_weighted_sum, False), self.sample.units), self.size)
+        return np.broadcast_to(
+            self.responses.total(partial(_weighted_sum, False, self.sample.uniform), self.sample.units), self.size
+        )
 
     def _start(self) -> Array:
-        """The logistic model with its intercept alone, which saves several steps if the response is rare."""
-        basis = self.regression.basis
+        """A logistic model starts with the right mean, which saves several steps if the response is rare."""
+        basis, like = self.regression.basis, self.like
         start = np.zeros((self.size, self.regression.predictors * basis.width))
-        if self.regression.family is Logit and basis.coding.formula.intercept:
-            mean = ratio(self.responses.total(partial(_weighted_sum, True), self.sample.units), self._weight, 0.5)
-            start[:, 0] = logit(np.clip(mean, 1e-6, 1 - 1e-6)) / basis.transform[0, 0]
+        if self.regression.family is not Logit or not basis.coding.formula.intercept:
+            return start
+        alike = like and like.regression.basis.names == basis.names and len(like.theta) == self.size
+        if like and alike and basis.size > _MANY_ROWS and not like.flat.any():
+            return np.asarray(np.linalg.solve(basis.to_coefficients, like.coefficients.T).T)
+        total = self.responses.total(partial(_weighted_sum, True, self.sample.uniform), self.sample.units)
+        start[:, 0] = logit(np.clip(ratio(total, self._weight, 0.5), 1e-6, 1 - 1e-6)) / basis.transform[0, 0]
         return start
 
     def _finish(self, start: Array, members: Array, tolerance: float) -> Fit:
@@ -163,13 +173,16 @@ class Problem:
         return total
 
 
-def _weighted_sum(of_y: bool, response: Response, units: Units) -> Array:
+def _weighted_sum(of_y: bool, uniform: bool, response: Response, units: Units) -> Array:
     values = response.y if of_y else response.weight
     values = values * response.weight if of_y and response.weight is not None else values
-    edges = np.searchsorted(response.subject, np.arange(len(units.cluster) + 1, dtype=response.subject.dtype))
-    sums = np.zeros((1 if values is None else len(values), len(units.cluster))) + np.diff(edges)
-    if values is not None and (some := sums[0] > 0).any():
-        sums[:, some] = np.add.reduceat(values, edges[:-1][some], axis=1, dtype=float)
+    if uniform:
+        return (
+            np.array([float(len(response.subject))]) if values is None else np.asarray(values.sum(axis=1, dtype=float))
+        )
+    values = np.ones((1, len(response.subject))) if values is None else values.astype(float, copy=False)
+    sums = np.zeros((len(values), len(units.cluster)))
+    add_runs(sums, values, response.subject)
     return np.asarray((sums * units.weights).sum(axis=1))
 
 

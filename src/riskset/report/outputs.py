@@ -1,23 +1,18 @@
 """The files of a run."""
 
 import json
-import platform
-from concurrent.futures import ThreadPoolExecutor
-from hashlib import file_digest, sha256
-from importlib.metadata import version
-from pathlib import Path
+from concurrent.futures import Future
 
 import polars as pl
 
 from riskset.audit.findings import Audit
-from riskset.data.source import Source, input_files
 from riskset.designs.result import Result
 from riskset.report.folder import PRIVATE, Folder
 from riskset.report.formats import audit_record
+from riskset.report.manifest import Manifest
 from riskset.report.rows import write_rows
 from riskset.spec.study import Study
 
-FORMAT = 1
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 
 
@@ -26,24 +21,20 @@ def write_audit(folder: Folder, study: Study, audit: Audit) -> None:
     write_csv(folder, f"{PRIVATE}/findings.csv", audit.offenders)
 
 
-def write_results(
-    folder: Folder, command: str, result: Result, source: Source | None, report: bool, passed: bool
-) -> None:
+def write_results(folder: Folder, result: Result, manifest: Future[Manifest], report: bool, passed: bool) -> None:
     """Everything but the audit's own files. The manifest comes last, and only if the run passed."""
-    with ThreadPoolExecutor(1) as pool:
-        manifest = pool.submit(manifest_of, command, result.study, source)
-        if result.built:
-            write_rows(folder, result.built)
-            write_csv(folder, "estimates.csv", result.estimates)
-        for table in result.tables.values():
-            write_csv(folder, f"tables/{table.name}.csv", table.frame)
-        if report:
-            from riskset.report.page import page_files
+    if result.built:
+        write_rows(folder, result.built)
+        write_csv(folder, "estimates.csv", result.estimates)
+    for table in result.tables.values():
+        write_csv(folder, f"tables/{table.name}.csv", table.frame)
+    if report:
+        from riskset.report.page import page_files
 
-            for name, text in page_files(result, manifest.result(), passed).items():
-                folder.write(name, text)
-        if passed:
-            folder.write("manifest.json", json.dumps(manifest.result(), indent=2) + "\n")
+        for name, text in page_files(result, manifest.result(), passed).items():
+            folder.write(name, text)
+    if passed:
+        folder.write("manifest.json", json.dumps(manifest.result(), indent=2) + "\n")
 
 
 def write_csv(folder: Folder, name: str, frame: pl.DataFrame) -> None:
@@ -64,28 +55,3 @@ def write_csv(folder: Folder, name: str, frame: pl.DataFrame) -> None:
 
 def _whole_times(values: pl.Series) -> pl.Expr:
     return pl.lit(values.cast(pl.String).str.strip_suffix(".0") if values.name == "time" else values)
-
-
-def manifest_of(command: str, study: Study, source: Source | None) -> dict[str, object]:
-    seeds = {str(name): each.bootstrap.seed for name, each in study.analyses.items() if each.bootstrap}
-    return {
-        "format": FORMAT,
-        "command": command,
-        "versions": {"python": platform.python_version()}
-        | {name: version(name) for name in ("riskset", "polars", "numpy")},
-        "seed": seeds,
-        "study": {"file": Path(study.document.file).name, "sha256": sha256(study.document.source.encode()).hexdigest()},
-        "data": [] if source is None else data_hashes(study, source),
-    }
-
-
-def data_hashes(study: Study, source: Source) -> list[dict[str, str | None]]:
-    """A table in memory has no file, and is hashed in Arrow's format."""
-    hashes: list[dict[str, str | None]] = []
-    if isinstance(source, pl.DataFrame):
-        stream = source.write_ipc(None, compat_level=pl.CompatLevel.oldest())
-        hashes.append({"file": None, "sha256": sha256(stream.getbuffer()).hexdigest()})
-    for path in input_files(study, source):
-        with path.open("rb") as file:
-            hashes.append({"file": path.name, "sha256": file_digest(file, "sha256").hexdigest()})
-    return hashes

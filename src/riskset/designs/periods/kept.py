@@ -10,6 +10,7 @@ import polars as pl
 
 from riskset.cohort.periods.columns import ENTERED, HOLED, OPEN, OTHERWISE, PERIOD, REPEAT, unknown
 from riskset.cohort.subjects import SELECTED, UNDECIDED, VERDICT, joined, renumber
+from riskset.data.cut import rows_within
 from riskset.data.parts import Parts
 from riskset.language.evaluate import Evaluator
 from riskset.language.syntax import Name, Node
@@ -30,9 +31,12 @@ def fewer_parts(
 ) -> Parts[pl.DataFrame]:
     """Neighbours as one where parts have shrunk from `room` rows, since every later pass pays a cost for each."""
     total = sum(heights)
-    count = max(math.ceil(total / room), 2)
-    if count > len(rows) * 2 / 3:
+    if max(math.ceil(total / room), 2) > len(rows) * 2 / 3:
         return rows
+    # Since they are copied anyway, they may grow further if memory allows. An even number keeps two threads busy,
+    # but threads only slow down the small fits of a small cohort.
+    most = np.clip(rows_within(rows.runner.task_memory, len(needed)), room, 3 * room)
+    count = 1 if 2 * total < most else 2 * math.ceil(total / 2 / most)
     shares = (np.cumsum(heights) - np.divide(heights, 2)) * count // (total + 1)
     groups = [[rows.handles[at] for at in run] for _, run in groupby(range(len(rows)), shares.__getitem__)]
     return Parts(rows.runner, rows.runner.keep(partial(_joined, _aliases(study, needed)), groups))

@@ -143,14 +143,21 @@ def _fit_model(
     def respond(frame: pl.DataFrame, rows: Rows) -> Response:
         return Response(cells(frame, response, rows).astype(np.int8, copy=False)[None], cells(frame, SUBJECT, rows))
 
-    strata, found = [], [estimates(name, "rows", size, scale="count")]
+    strata: list[Stratum] = []
+    found = [estimates(name, "rows", size, scale="count")]
     remarks: Remarks[_Key] = Remarks(study, owner, formula, partial(_where, cohort, column))
     with progress.step(f"Fitting {owner}", len(groups) if len(groups) > 1 else None) as advance:
         for key, rows in groups.items():
             inputs = cohort.rows.derive(lambda frame, at: inputs_of(frame, formula.inputs, at), rows)
             basis, matrices = Basis.learn(owner + _where(cohort, column, [key]), formula, inputs)
             regression = Regression(basis, family, len(levels) - 1)
-            problem = Problem(regression, matrices, cohort.rows.derive(respond, rows), cohort.sample)
+            problem = Problem(
+                regression,
+                matrices,
+                cohort.rows.derive(respond, rows),
+                cohort.sample,
+                like=strata[-1].fit if strata and not study.weight_models[column].by else None,
+            )
             strata.append(Stratum(column, numerator, rows, problem, *problem.solve_for_probabilities()))
             found += _coefficients(cohort, name, key, levels, strata[-1])
             remarks.add(key, basis, strata[-1].fit.coefficients)

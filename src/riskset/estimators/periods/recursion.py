@@ -23,7 +23,7 @@ from riskset.estimators.periods.curves import Curves
 from riskset.estimators.periods.step import Design, StageModel, Step
 from riskset.estimators.periods.timeline import LOST, Fates, Stage, Timeline
 from riskset.language.evaluate import Evaluator
-from riskset.language.layout import POSITION
+from riskset.models.regression import Fit
 from riskset.numerics.arrays import Array, ratio
 from riskset.numerics.families import expit
 from riskset.spec.periods.analyses import Recursion
@@ -42,7 +42,7 @@ class Recursive:
     periods: Array
     fates: Parts[Fates]
     paths: Sequence[Parts[pl.DataFrame]]
-    """The formula's inputs under each regime."""
+    """The formula's inputs that read treatment, under each regime."""
     stages: dict[Stage, list[int]]
     """Last to first, each with the numbers of the regimes that have it."""
     span: tuple[float, float]
@@ -59,8 +59,9 @@ class Recursive:
         inputs, regimes = study.recursion_formula(analysis).inputs, study.regimes_of(analysis)
 
         def path(regime: str, frame: pl.DataFrame) -> pl.DataFrame:
-            changed = Evaluator(on_path(frame, study, regime), study.scope).table(filter(study.reads_treatment, inputs))
-            return frame.select(POSITION, *(node.key for node in inputs)).with_columns(changed)
+            return pl.DataFrame(
+                Evaluator(on_path(frame, study, regime), study.scope).table(filter(study.reads_treatment, inputs))
+            )
 
         fates = cohort.rows.derive(timeline.fates)
         losses, values = fates.total(_ends)
@@ -102,6 +103,7 @@ class Recursive:
         study, analysis, size = self.cohort.study, self.timeline.analysis, sample.size
         remarks: Remarks[int] = Remarks(study, f"the regression of `{self.name}`", analysis.formula, self._where)
         states = [self.fates.derive(lambda fates: np.zeros((0, size, len(fates.end))))] * len(self.regimes)
+        latest: dict[int, Fit | None] = {}
         essential = np.tile(np.array(study.endpoints) == study.outcome_column, len(self.periods))
         with progress.step("Regressions, last to first", len(self.stages)) as advance:
             for stage, regimes in self.stages.items():
@@ -110,7 +112,8 @@ class Recursive:
                     states[regime] = states[regime].derive(respond, self.fates)
                 models = self._kept.get(stage) or self._models(stage)
                 for regime, model in models.items():
-                    steps, varies = model.step(states[regime], sample, essential)
+                    steps, varies = model.step(states[regime], sample, essential, latest.get(regime))
+                    latest[regime] = model.original
                     steps = target(stage, regime, steps, varies) if target else steps
                     states[regime] = steps.derive(
                         lambda step: np.broadcast_to(expit(step.prediction), step.response.shape)
@@ -144,13 +147,13 @@ class Recursive:
                     self.fates.derive(partial(reach, stage.seen, stage.weighed)),
                     f"the regression of `{self.name}`{where}",
                 )
-                design = Design(owner, self.timeline.formula(stage), stage, rows, self.fates, fitted)
+                wanted = self.fates.derive(partial(reach, stage.opens, min(stage.opens, int(decision))))
+                design = Design(owner, self.timeline.formula(stage), stage, rows, self.fates, wanted, fitted)
             who = f"follows `{regime}`" if restricted else "is followed"
             remedy = "ask for earlier `times`, or " * (stage.row > 0) + "check the censoring and the regimes"
             message = f"nobody {who} long enough for the regression of `{self.name}`{where}"
             unsupported = FitError.of(message, remedy, study.locate("analyses", self.name, "times"))
-            wanted = self.fates.derive(partial(reach, stage.opens, min(stage.opens, int(decision))))
-            models[at] = StageModel(design, regime, self.paths[at] if stage.on_path else rows, wanted, unsupported)
+            models[at] = StageModel(design, regime, self.paths[at] if stage.on_path else None, unsupported)
         return models
 
     def _where(self, periods: Sequence[int]) -> str:

@@ -35,7 +35,7 @@ def cells(frame: pl.DataFrame, column: str, rows: Rows) -> Array:
 
 
 def inputs_of(frame: pl.DataFrame, nodes: Iterable[Node], rows: Rows) -> Inputs:
-    table = frame.select(POSITION, *(node.key for node in nodes))
+    table = pl.DataFrame([frame[name] for name in (POSITION, *(node.key for node in nodes))])
     return Inputs(table if isinstance(rows, slice) else table[rows])
 
 

@@ -3,7 +3,7 @@
 Arrays by subject are (targets, resamples, subjects).
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -40,42 +40,46 @@ class Step:
 
 @dataclass(frozen=True)
 class Design:
-    """The rows that a stage's regression is fitted on. They are only read if some response varies."""
+    """The rows of a stage's regression. They are only read if some response varies."""
 
     owner: str
     formula: Formula
     stage: Stage
     rows: Parts[pl.DataFrame]
     fates: Parts[Fates]
+    wanted: Parts[Array]
+    """The subjects to predict for,"""
     subjects: Parts[Array]
+    """and those among them to fit on."""
+
+    @cached_property
+    def recorded(self) -> Parts[Inputs]:
+        return self.rows.derive(partial(_inputs, self.formula.inputs, self.stage.row), self.fates, self.wanted)
 
     @cached_property
     def learnt(self) -> tuple[Basis, Parts[Matrix]]:
-        return Basis.learn(self.owner, self.formula, self.rows.derive(self.inputs, self.fates, self.subjects))
-
-    @property
-    def inputs(self) -> Callable[[pl.DataFrame, Fates, Array], Inputs]:
-        return partial(_inputs, self.formula.inputs, self.stage.row)
+        return Basis.learn(self.owner, self.formula, self.recorded.derive(_among, self.wanted, self.subjects))
 
 
 @dataclass
 class StageModel:
     design: Design
     regime: str
-    source: Parts[pl.DataFrame]
-    """The rows to predict from: the regime's path, or the record."""
-    wanted: Parts[Array]
-    """The subjects to predict for."""
+    path: Parts[pl.DataFrame] | None
+    """The inputs that differ under the regime; None to predict from the record."""
     unsupported: FitError
     """What to say if there is nobody to fit on."""
     original: Fit | None = None
     _member: Array | None = None
     """Each target's member of `original`, or -1."""
 
-    def step(self, responses: Parts[Array], sample: Sample, essential: Array) -> tuple[Parts[Step], Array]:
+    def step(
+        self, responses: Parts[Array], sample: Sample, essential: Array, like: Fit | None
+    ) -> tuple[Parts[Step], Array]:
         """Also whether each target's response varies in each resample; if not, it is its own prediction.
 
-        `essential` says which of all targets cannot be left empty. The others are the competing event's.
+        `essential` says which of all targets cannot be left empty. The others are the competing event's. `like` is
+        the fit of the regime's last step.
         """
         found = np.array(list(responses.each(_extremes, self.design.subjects, sample.units)))
         least, most = found[:, 0].min(axis=0), found[:, 1].max(axis=0)
@@ -86,10 +90,10 @@ class StageModel:
         if not varies.any():
             return steps, varies
         return steps.derive(
-            partial(_predict, self._fit(responses, sample, varies), varies), self._matrices, self.wanted
+            partial(_predict, self._fit(responses, sample, varies, like), varies), self._matrices, self.design.wanted
         ), varies
 
-    def _fit(self, responses: Parts[Array], sample: Sample, varies: Array) -> Fit:
+    def _fit(self, responses: Parts[Array], sample: Sample, varies: Array, like: Fit | None) -> Fit:
         (basis, matrices), (target, resample) = self.design.learnt, np.nonzero(varies)
         if sample.size > 1:
             sample = replace(
@@ -98,7 +102,9 @@ class StageModel:
         chosen = responses.derive(
             lambda y, at: Response(np.nan_to_num(y[varies].take(at, axis=1), copy=False), at), self.design.subjects
         )
-        problem = Problem(Regression(basis), matrices, chosen, sample, len(target), _TOLERANCE)
+        problem = Problem(
+            Regression(basis), matrices, chosen, sample, len(target), _TOLERANCE, like if sample.original else None
+        )
         if sample.original:
             self.original, self._member = problem.solve(), np.where(varies[:, 0], np.cumsum(varies) - 1, -1)
             return self.original
@@ -110,14 +116,29 @@ class StageModel:
 
     @cached_property
     def _matrices(self) -> Parts[Matrix]:
-        basis, inputs, purpose = self.design.learnt[0], self.design.inputs, f"the regime `{self.regime}`"
-        return self.source.derive(lambda *values: basis.at(inputs(*values), purpose), self.design.fates, self.wanted)
+        design, purpose = self.design, f"the regime `{self.regime}`"
+        basis, period = design.learnt[0], design.stage.row
+
+        def changed(inputs: Inputs, path: pl.DataFrame, fates: Fates, subjects: Array) -> Matrix:
+            columns = [each.gather(fates.first_row[subjects] + period) for each in path]
+            return basis.at(replace(inputs, frame=inputs.frame.with_columns(columns)), purpose)
+
+        if self.path is None:
+            return design.recorded.derive(lambda inputs: basis.at(inputs, purpose))
+        return design.recorded.derive(changed, self.path, design.fates, design.wanted)
 
 
 def _inputs(nodes: Sequence[Node], period: int, frame: pl.DataFrame, fates: Fates, subjects: Array) -> Inputs:
     rows, earlier = fates.first_row[subjects] + period, [node for node in nodes if isinstance(node, Earlier)]
     now = inputs_of(frame, (node for node in nodes if node not in earlier), rows)
     return replace(now, own={node: frame[node.node.key].gather(rows - 1) for node in earlier})
+
+
+def _among(inputs: Inputs, wanted: Array, subjects: Array) -> Inputs:
+    if len(subjects) == len(wanted):
+        return inputs
+    chosen = pl.Series(np.isin(wanted, subjects, kind="table"))
+    return Inputs(inputs.frame.filter(chosen), own={node: each.filter(chosen) for node, each in inputs.own.items()})
 
 
 def _extremes(response: Array, subjects: Array, units: Units) -> Array:
