@@ -14,9 +14,7 @@ from riskset.language.syntax import Node
 class Section(BaseModel):
     """A mapping of the study file. An attribute's docstring is its entry in the schema and in the manual."""
 
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
-    )
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
     @model_validator(mode="before")
     @classmethod

@@ -1,8 +1,12 @@
 """The JSON Schema of a study file, for editors."""
 
+import ast
+import inspect
+from itertools import pairwise
 from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
+from pydantic_core.core_schema import ModelSchema
 
 from riskset.language.formula import Formula
 from riskset.language.syntax import Node
@@ -16,6 +20,24 @@ class _Generator(GenerateJsonSchema):
         if isinstance(dft, Formula | Node):
             return dft.text
         return {} if isinstance(dft, Section) else super().encode_default(dft)
+
+    def model_schema(self, schema: ModelSchema) -> dict[str, Any]:
+        """Adds the keys' docstrings. pydantic would read them from the source at the start of every command."""
+        found, model = super().model_schema(schema), schema["cls"]
+        for name, text in _docstrings(model).items():
+            found["properties"][model.model_fields[name].alias or name]["description"] = text
+        return found
+
+
+def _docstrings(model: type) -> dict[str, str]:
+    texts = {}
+    for section in (each for each in reversed(model.__mro__) if issubclass(each, Section)):
+        (definition,) = ast.parse(inspect.getsource(section)).body
+        for field, after in pairwise(getattr(definition, "body", ())):
+            match field, after:
+                case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                    texts[name] = inspect.cleandoc(text)
+    return texts
 
 
 def study_schema() -> dict[str, Any]:

@@ -39,7 +39,9 @@ def _row_groups(file: Stamped, request: Request) -> Iterator[Piece]:
 
 
 def _rows(file: Stamped, columns: list[str], start: int, end: int) -> Block:
-    return Block.of(_scan(file.checked()).select(pl.selectors.by_name(columns)).slice(start, end - start).collect())
+    frame = _scan(file.checked()).select(pl.selectors.by_name(columns)).slice(start, end - start).collect()
+    # Joining the row groups now lets the next piece use their memory again.
+    return Block.of(frame.rechunk())
 
 
 def _batches(path: Path):  # type: ignore[no-untyped-def]

@@ -26,6 +26,8 @@ _TYPES = {
     "factor": pa.dictionary(pa.int32(), pa.string()),
     "text": pa.string(),
 }
+_BLOCK_BYTES = 4 << 20
+"""Arrow needs twice this much to parse in, and leaves a longer row to be read line by line."""
 _ALL_MARKERS = [*MARKERS, *map(str.lower, MARKERS), *(f".{letter}" for letter in ascii_letters + "_")]
 csv.field_size_limit(max(csv.field_size_limit(), 1 << 30))
 
@@ -76,7 +78,7 @@ def _by_arrow(
     names = list(map(str, range(layout.width)))
     table = arrow.read_csv(
         pa.py_buffer(text),
-        arrow.ReadOptions(column_names=names, use_threads=False, block_size=len(text) + 1),
+        arrow.ReadOptions(column_names=names, use_threads=False, block_size=_BLOCK_BYTES),
         arrow.ParseOptions(
             delimiter=layout.separator, quote_char=quoted and '"', newlines_in_values=quoted, ignore_empty_lines=False
         ),
@@ -86,7 +88,7 @@ def _by_arrow(
         # What this pool frees, numpy can use again.
         memory_pool=pa.system_memory_pool(),
     )
-    return pl.DataFrame(table.rename_columns(list(layout.columns)))
+    return pl.DataFrame(table.rename_columns(list(layout.columns))).rechunk()
 
 
 def _row_starts(text: bytes, separator: str) -> tuple[Array, int] | None:
