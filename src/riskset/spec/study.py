@@ -1,5 +1,6 @@
 """The keys of every design, and what the rest of the library asks of any study."""
 
+from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum
@@ -115,9 +116,9 @@ class Study(Section):
 
     # What each design says about itself.
 
+    @abstractmethod
     def placed(self) -> Iterator[tuple[str, int]]:
         """The names that the study gives a moment, with that moment."""
-        raise NotImplementedError
 
     @property
     def decision_place(self) -> int:

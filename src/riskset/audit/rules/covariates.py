@@ -22,6 +22,7 @@ from riskset.cohort.periods.columns import (
     REACHED,
     UNRECORDED,
     at_risk,
+    modelled,
     unknown,
 )
 from riskset.language.layout import DECIDES, FOLLOWED, at_first_row
@@ -34,7 +35,7 @@ from riskset.spec.study import Reading
 def needs(study: PeriodStudy) -> Iterator[tuple[Reading, pl.Expr]]:
     """What each model reads, and the rows in which it needs it."""
     for name in study.weight_models:
-        rows = pl.col(DECIDES if name == study.treatment.column else at_risk(name))
+        rows = pl.col(modelled(study, name))
         yield from ((reading, rows) for reading in study.model_readings(name))
     if study.data.cluster_order:
         yield Reading("the order of a cluster's decisions", (column(study.data.cluster_order),)), pl.col(DECIDES)

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from riskset.language.layout import previous
+from riskset.language.layout import DECIDES, previous
 from riskset.spec.periods.study import PeriodStudy
 
 PERIOD = "<period>"
@@ -39,6 +39,11 @@ ENDED = -1
 def at_risk(column: str | None) -> str:
     """The risk set of an event, censoring or outcome column; with no column, of the end of the period."""
     return f"<at risk of {column}>" if column else STAYS
+
+
+def modelled(study: PeriodStudy, column: str) -> str:
+    """The risk set of a treatment or censoring model."""
+    return DECIDES if column == study.treatment.column else at_risk(column)
 
 
 def follows(regime: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 import polars as pl
 
-from riskset.cohort.periods.columns import ELIGIBLE, OPEN, REACHED, at_risk, follows
+from riskset.cohort.periods.columns import ELIGIBLE, OPEN, REACHED, at_risk, follows, modelled
 from riskset.estimators.periods.probabilities import Chances
 from riskset.estimators.periods.weights import Copies
 from riskset.language.evaluate import Evaluator
@@ -37,7 +37,7 @@ def fitted_rows(
     """Keys, indicators, the probabilities of what was observed, and the outcome's weight with the sampling weight."""
     fitted = []
     for name, models in study.weight_models.items():
-        risk_set = frame[DECIDES if name == study.treatment.column else at_risk(name)]
+        risk_set = frame[modelled(study, name)]
         for numerator in (False, True)[: 1 + bool(models.numerator)]:
             values = pl.Series(chances[name, numerator][0] if (name, numerator) in chances else np.ones(frame.height))
             fitted.append(_within(values, risk_set).alias(f"{'numerator' if numerator else 'probability'}.{name}"))

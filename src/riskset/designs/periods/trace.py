@@ -6,13 +6,13 @@ import numpy as np
 import polars as pl
 
 from riskset.cohort.periods.cohort import Cohort
-from riskset.cohort.periods.columns import ELIGIBLE, OPEN, REACHED, at_risk, followers, follows, free
+from riskset.cohort.periods.columns import ELIGIBLE, OPEN, REACHED, at_risk, followers, follows, free, modelled
 from riskset.cohort.periods.regimes import on_path
 from riskset.estimators.periods.method import Weighted
 from riskset.estimators.periods.probabilities import Chances, fit_probabilities
 from riskset.estimators.periods.weights import running_weights
 from riskset.language.evaluate import Evaluator
-from riskset.language.layout import DECIDES, ROW
+from riskset.language.layout import ROW
 from riskset.language.signatures import CLUSTER
 from riskset.language.syntax import column
 from riskset.language.values import show
@@ -71,7 +71,7 @@ def _decisions(study: PeriodStudy, frame: pl.DataFrame, chances: Chances, limits
     for name, models in study.weight_models.items():
         for numerator in (False, True)[: 1 + bool(models.numerator)]:
             chance = pl.Series(chances.get((name, numerator), np.ones((1, frame.height)))[0])
-            rows = DECIDES if name == study.treatment.column else at_risk(name)
+            rows = modelled(study, name)
             columns[f"{'numerator' if numerator else 'probability'}.{name}"] = pl.when(rows).then(chance)
     weights = running_weights(study, frame, chances, study.place(study.outcome_column), True, False)[0]
     columns["weight"] = pl.when(at_risk(study.outcome_column)).then(pl.Series(weights))

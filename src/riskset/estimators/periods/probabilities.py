@@ -10,14 +10,14 @@ import polars as pl
 
 from riskset import progress
 from riskset.cohort.periods.cohort import Cohort
-from riskset.cohort.periods.columns import LEVEL, PERIOD, at_risk
+from riskset.cohort.periods.columns import LEVEL, PERIOD, modelled
 from riskset.cohort.sample import Sample
 from riskset.data.parts import Parts
 from riskset.errors import listing
 from riskset.estimators.output import Output, Remarks
 from riskset.estimators.periods.rows import Rows, cells, inputs_of, numbered, rows_where
 from riskset.language.formula import MAX_COLUMNS, Formula
-from riskset.language.layout import DECIDES, INDEX, SUBJECT
+from riskset.language.layout import INDEX, SUBJECT
 from riskset.language.values import show
 from riskset.models.basis import Basis
 from riskset.models.matrix import Matrix
@@ -106,11 +106,8 @@ def fit_probabilities(cohort: Cohort) -> tuple[Probabilities, Output]:
 
 def _response(study: PeriodStudy, column: str) -> tuple[str, str, Sequence[str]]:
     """A model's risk set, the column of its level numbers, and the levels."""
-    return (
-        (DECIDES, LEVEL, study.treatment.levels)
-        if column == study.treatment.column
-        else (at_risk(column), column, "01")
-    )
+    rows = modelled(study, column)
+    return (rows, LEVEL, study.treatment.levels) if column == study.treatment.column else (rows, column, "01")
 
 
 def _split(study: PeriodStudy, column: str, frame: pl.DataFrame) -> tuple[dict[_Key, Rows], dict[_Key, Array]]:
