@@ -9,6 +9,7 @@ import statistics
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from importlib import import_module
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -25,6 +26,7 @@ REPEATS = 3
 def measure(reader: str, path: Path) -> tuple[float, float, float, int]:
     """Wall seconds, CPU seconds, peak GB and rows."""
     study = riskset.load(STUDY)
+    import_module(f"riskset.data.formats.{'columnar' if path.suffix == '.parquet' else 'delimited'}")
     wall, cpu = time.perf_counter(), time.process_time()
     if reader == "riskset":
         rows = read_parts(study, path, runner_for()).total(len)

@@ -1,9 +1,12 @@
 """A small study, and its data as `read_parts` gives them."""
 
+from functools import partial
+
 import polars as pl
 import pytest
 
 import riskset
+from riskset.data.ids import with_text_ids
 from riskset.data.parts import Threads
 from riskset.data.source import read_parts, resolve
 from riskset.errors import InputError
@@ -26,7 +29,7 @@ def parts_of(folder, content=None, path="data.csv", runner=None, **keys):
     if content is not None:
         (folder / path).write_bytes(content if isinstance(content, bytes) else content.encode())
     study = study_of(folder, path, **keys)
-    return list(read_parts(study, resolve(study), runner or Threads(2)).each(lambda frame: frame))
+    return list(read_parts(study, resolve(study), runner or Threads(2)).each(partial(with_text_ids, "id")))
 
 
 def read(folder, content=None, **keys):

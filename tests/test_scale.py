@@ -100,14 +100,15 @@ def test_shared_buffers_are_written_once_and_freed_with_their_handles(files):
 @pytest.mark.parametrize("room", [0, 1 << 60])
 def test_coded_ids_change_nothing(files, monkeypatch, room):
     study = ROOT / "configs" / "when_to_start.yaml"
-    plain = riskset.build(study)
+    table = pl.read_csv(ROOT / "sample_data" / "when_to_start.csv").with_columns(id=pl.format("p{}", "id"))
+    plain = riskset.build(study, table)
     monkeypatch.setattr(ids, "LEAST_ROWS", 1)
     monkeypatch.setattr(ids, "_BYTES_AN_ID", 1)
     monkeypatch.setattr("riskset.api.runner_for", lambda **_: Capped(1, 1 << 30, room))
-    found = riskset.build(study)
+    found = riskset.build(study, table)
     assert found.built.parts[0].total(lambda frame: isinstance(frame["id"].dtype, pl.Categorical))
     assert_frame_equal(found.estimates, plain.estimates)
-    assert_frame_equal(ids.with_text_ids(found.rows()), plain.rows())
+    assert_frame_equal(found.rows(), plain.rows())
 
 
 def test_a_full_disk(files, monkeypatch):

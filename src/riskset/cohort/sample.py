@@ -23,7 +23,7 @@ class Units:
     cluster: Array
     """Each subject's CLUSTER."""
     names: pl.Series
-    """Each cluster's id."""
+    """Each cluster's id, in any of the types of `data.ids`."""
     sampling: Array
     """Each subject's sampling weight. They average 1 over all parts."""
     counts: Array
@@ -70,7 +70,9 @@ class Sample:
     @cached_property
     def keys(self) -> Parts[Array]:
         """A hash of each cluster's id that no library's version changes."""
-        return self.units.derive(lambda units: np.frombuffer(b"".join(map(_digest, units.names)), "<u8"))
+        return self.units.derive(
+            lambda units: np.frombuffer(b"".join(map(_digest, units.names.cast(pl.String))), "<u8")
+        )
 
     def resampled(self, seed: int, replicates: range) -> "Sample":
         """Poisson(1) counts that depend on the seed, the replicate and the cluster's id, and on nothing else."""

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from riskset.data.runs import Runs
 from riskset.language.evaluate import Evaluator
 from riskset.language.layout import CLUSTER, FOLLOWED, INDEX, POSITION, ROW, SUBJECT, anywhere, previous
 from riskset.language.syntax import column
@@ -118,9 +119,7 @@ def excluded(frame: pl.DataFrame, study: Study) -> dict[str, int]:
 
 
 def _starts(keys: pl.Series) -> Array:
-    """Where each run of equal keys begins."""
-    changes = keys[1:].ne_missing(keys[:-1]).arg_true().to_numpy()
-    return np.concatenate([[0], changes + 1])[: len(keys)].astype(np.int32)
+    return Runs.of(keys).starts.astype(np.int32)
 
 
 def _is_distinct(keys: pl.Series) -> bool:

@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from riskset.data.parts import Parts, Runner
-from riskset.data.survey import run_openers
+from riskset.data.runs import Runs
 from riskset.errors import InputError
 from riskset.numerics.arrays import Array
 from riskset.spec.data import Data
@@ -93,9 +93,8 @@ def _cuts(pieces: Parts[pl.DataFrame], key: pl.Expr, rows: int) -> list[int] | N
     """Rows at which a key starts, about `rows` apart. None if a key comes back, or there are too many to tell."""
 
     def runs(frame: pl.DataFrame) -> tuple[Array, Array, int, list[str | None]]:
-        keys = frame.select(key).to_series()
-        starts = run_openers(keys).arg_true()
-        return starts.to_numpy(), keys.gather(starts).hash().to_numpy(), len(keys), [*keys.head(1), *keys.tail(1)]
+        keys = Runs.of(frame.select(key).to_series())
+        return keys.starts, keys.values.hash().to_numpy(), keys.size, [*keys.values.head(1), *keys.values.tail(1)]
 
     cuts, hashes, at, opened, count, checked = [0], [], 0, 0, 0, 0
     last: list[str | None] = []

@@ -6,7 +6,7 @@ import polars as pl
 
 from riskset.data.cut import gathered, runs_of
 from riskset.data.parts import Parts
-from riskset.data.survey import run_openers
+from riskset.data.runs import Runs
 from riskset.errors import InputError, Location
 from riskset.language.layout import ROW
 
@@ -53,16 +53,16 @@ def _count_alike(ids: pl.Series, block: pl.DataFrame) -> int:
 def _look_up(
     subject: str, file: str, location: Location | None, frame: pl.DataFrame, block: pl.DataFrame
 ) -> pl.DataFrame:
-    opens = run_openers(frame[subject])
-    ids = frame[subject].filter(opens).to_frame()
+    runs = Runs.of(frame[subject])
+    ids = runs.values.to_frame()
     block = block.rename({ROW: _MATCH}).filter(block[subject].is_in(ids[subject].implode()))
     if _MATCH in frame:
-        earlier = frame[block.columns].filter(opens).drop_nulls(_MATCH).unique(_MATCH)
+        earlier = frame[block.columns][runs.starts].drop_nulls(_MATCH).unique(_MATCH)
         block = pl.concat([earlier, block], how="vertical_relaxed")
     if (repeats := block[subject].is_duplicated()).any():
         first, second, *_ = block.filter(block[subject] == block[subject].filter(repeats)[0])[_MATCH].sort()
         message = f"rows {first} and {second} of {file} have the same `{subject}`"
         raise InputError.of(message, "keep one row per subject in a table of `data.join`", location)
     return frame.with_columns(
-        ids.join(block, on=subject, how="left", maintain_order="left").drop(subject)[opens.cum_sum() - 1]
+        ids.join(block, on=subject, how="left", maintain_order="left").drop(subject)[runs.numbers]
     )

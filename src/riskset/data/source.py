@@ -54,12 +54,14 @@ def input_files(study: Study, source: Source) -> list[Path]:
 def read_parts(study: Study, source: Source, runner: Runner) -> Parts[pl.DataFrame]:
     """The columns that the study uses, under its spelling, with ROW, in parts that hold whole clusters.
 
-    Ids are text, which a large table holds as categories. Other columns are numbers (never NaN), truth values, text or
+    Ids are text, or one of the smaller types of `ids`. Other columns are numbers (never NaN), truth values, text or
     dates, of the same kind in every part. An indicator's cell that is neither a number nor a known word is infinite,
     for the audit to find.
     """
     data, wants, wide = study.data, wants_of(study), Wide.of(study)
-    if not (data.join or (subject := wants[data.subject]).read or subject.recode or subject.missing):
+    subject = wants[data.subject]
+    only_key = not subject.read and all(name != data.subject for name, _ in study.placed())
+    if only_key and not (data.join or subject.recode or subject.missing):
         wants[data.subject] = replace(subject, whole=True)
     columns = {
         member: want
@@ -84,7 +86,7 @@ def read_parts(study: Study, source: Source, runner: Runner) -> Parts[pl.DataFra
     parts = cut(pieces, data, rows, rows_within(runner.task_limit, len(wants)) // periods)
     names = [ROW, *map(str, wants)]
     parts = parts.consume(partial(wide.lengthened, names) if wide else lambda frame: frame[names])
-    if not wants[data.subject].read:
+    if only_key:
         parts = coded(parts, str(data.subject))
     give_back()
     return parts

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import polars as pl
 
 from riskset.data.formats.table import Flaw
+from riskset.data.runs import Runs
 from riskset.data.spellings import MARKERS, Spelling, cleaned, dates, spellings
 from riskset.data.wants import Want
 from riskset.language.layout import ROW
@@ -15,6 +16,7 @@ from riskset.spec.study import Role
 
 MOST_EXAMPLES = 5000
 _DATES = {Spelling.DATE, Spelling.DAY_FIRST, Spelling.MONTH_FIRST, Spelling.EITHER_FIRST}
+_WHOLE = (pl.Int8, pl.Int16, pl.Int32, pl.Int64)
 _SHORTENED = r"^\d[.,]\d+E\+\d\d$"
 _TOTAL = r"(?i)^(grand |sub)?(totals?|sum|mean|average):?$"
 
@@ -103,11 +105,6 @@ def with_mark(text: pl.Series, decimal: str | None) -> pl.Series:
     return text.str.replace(r"^(-?\d+)\.(\d+(e.*)?)$", "$1,$2") if decimal == "," else text
 
 
-def run_openers(values: pl.Series) -> pl.Series:
-    """Whether each value differs from the one before it. The first does."""
-    return pl.Series([True]).append(values[1:].ne_missing(values[:-1])).head(len(values)).rechunk()
-
-
 def smallest(values: pl.Series) -> pl.Series:
     """Numbers without NaN, and whole ones in the narrowest type that holds them."""
     if values.dtype.is_float():
@@ -118,7 +115,11 @@ def smallest(values: pl.Series) -> pl.Series:
             if not ((some == some.floor()) & (some.abs() < 2**53)).all():
                 return values
         values = values.cast(pl.Int64)
-    return values if values.dtype == pl.Int8 else values.shrink_dtype()
+    if values.dtype == pl.Int8:
+        return values
+    # This is several times faster than `shrink_dtype`, which checks every value again as it casts.
+    low, high = (int(end or 0) for end in (values.min(), values.max()))  # type: ignore[arg-type]
+    return values.cast(_WHOLE[(max(high, ~low).bit_length() // 8).bit_length()], wrap_numerical=True)
 
 
 def _plain(values: pl.Series, rows: pl.Series) -> pl.Series:
@@ -164,7 +165,9 @@ def _timed(values: pl.Series) -> bool:
 
 
 def _of_text(values: pl.Series, rows: pl.Series, want: Want) -> Survey:
-    cells = pl.DataFrame({"text": values, ROW: rows}).group_by("text").agg(pl.len(), pl.first(ROW))
+    runs = Runs.of(values)
+    cells = pl.DataFrame({"text": runs.values, "len": runs.lengths, ROW: rows.gather(runs.starts)})
+    cells = cells.group_by("text").agg(pl.sum("len"), pl.first(ROW))
     cells = cells.with_columns(pl.col("text").cast(pl.String))
     cells = cells.with_columns(clean=cleaned(cells["text"], want))
     survey = Survey(untidy=bool(cells["clean"].ne_missing(cells["text"]).any()))
@@ -182,26 +185,25 @@ def _of_text(values: pl.Series, rows: pl.Series, want: Want) -> Survey:
 
 
 def _ids(values: pl.Series, rows: pl.Series, want: Want) -> pl.Series:
-    """Ids come in runs, so each run is looked at once."""
     if not values.dtype.is_integer() and not values.dtype.is_decimal():
         exact = 2**24 if values.dtype == pl.Float32 else 2**53
         if values.dtype.is_float() and (rounded := values.fill_nan(None).abs() > exact).any():
             message = f"the id in `{values.name}` has more digits than its type can hold"
             raise Flaw(rows[rounded.arg_max() or 0], message, "save the ids as text, from their source")
         values = _plain(values, rows)
-    opens = run_openers(values)
-    written = as_text(values.filter(opens))
+    runs = Runs.of(values)
+    written = as_text(runs.values)
     if values.dtype.is_numeric() and not (want.recode or want.missing):
-        return written.gather(opens.cum_sum() - 1)
+        return runs.spread(written)
     if want.whole and (whole := written.cast(pl.Int64, strict=False)).cast(pl.String).equals(written):
-        return whole.gather(opens.cum_sum() - 1)
+        return runs.spread(whole)
     ids = cleaned(written, want).replace([cell for cell in MARKERS if cell not in want.spelled], None)
     for pattern, fault, remedy in (
         (_SHORTENED, "was shortened by a spreadsheet, as in 1.23E+11", "save the ids as text, from their source"),
         (_TOTAL, "names a summary of other rows", "remove the row"),
     ):
         if (found := ids.str.contains(pattern).fill_null(False)).any():
-            raise Flaw(rows.filter(opens)[found.arg_max() or 0], f"the id in `{values.name}` {fault}", remedy)
+            raise Flaw(rows[int(runs.starts[found.arg_max() or 0])], f"the id in `{values.name}` {fault}", remedy)
     if values.dtype == pl.String and ids.equals(written):
         return values
-    return ids.gather(opens.cum_sum() - 1).alias(values.name)
+    return runs.spread(ids).alias(values.name)

@@ -43,7 +43,7 @@ class Want:
     decimal: str | None = None
     """The study's word on the decimal mark."""
     whole: bool = False
-    """It is an id that may stay a whole number until the rows are in their parts."""
+    """It is an id that may be held as a whole number, if every cell is written as one."""
 
     @property
     def is_text(self) -> bool:

@@ -21,14 +21,22 @@ class Rows:
 
     name: str
     """The stem of its file."""
+    subject: str
     parts: Sequence[Parts[object]]
+    """The cohort's rows first."""
     make: Callable[..., pl.DataFrame]
     """One part of the table, from that part of each of `parts`. Every part has the same schema."""
     compression: Literal["lz4", "uncompressed"] = "lz4"
     """Fitted values do not compress."""
 
+    @property
+    def part(self) -> Callable[..., pl.DataFrame]:
+        """`make`, with the ids as text."""
+        subject, make = self.subject, self.make
+        return lambda frame, *others: make(with_text_ids(subject, frame), *others)
+
     def collect(self) -> pl.DataFrame:
-        return with_text_ids(pl.concat(self.parts[0].each(self.make, *self.parts[1:])))
+        return pl.concat(self.parts[0].each(self.part, *self.parts[1:]))
 
 
 @dataclass(frozen=True)

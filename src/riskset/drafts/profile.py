@@ -17,7 +17,7 @@ from riskset.data.formats.table import ROW_NAMES, Table, fold
 from riskset.data.parts import Runner
 from riskset.data.reading import find_column, open_tables, read_pieces
 from riskset.data.runners import runner_for
-from riskset.data.survey import run_openers
+from riskset.data.runs import Runs
 from riskset.data.wants import Want
 from riskset.errors import InputError, suggest
 from riskset.language.layout import ROW
@@ -107,7 +107,7 @@ def _by_values(tables: Sequence[Table], names: Sequence[str], data: Data, runner
 
     def has_periods(name: str) -> bool:
         # A table that is sorted by age has runs too, but no column that tells the rows of each run apart.
-        runs = 1 < counts[name] == run_openers(frame[name]).sum() < frame.height
+        runs = 1 < counts[name] == len(Runs.of(frame[name]).starts) < frame.height
         return runs and any(frame[name, time].n_unique() >= 0.98 * frame.height for time in times if time != name)
 
     distinct = (name for name in whole if counts[name] == frame.height)

@@ -5,19 +5,18 @@ from typing import IO, Any
 
 import polars as pl
 
-from riskset.data.ids import with_text_ids
 from riskset.data.parts import Threads
 from riskset.designs.stages import Rows
 from riskset.report.folder import PRIVATE, Folder
 
 
 def write_rows(folder: Folder, rows: Rows) -> None:
-    (first, *others), make, compression = rows.parts, rows.make, rows.compression
+    (first, *others), make, compression = rows.parts, rows.part, rows.compression
     stem = f"{PRIVATE}/{rows.name}.parquet"
     names = [stem] if len(first) == 1 else [f"{stem}/part-{number:05}.parquet" for number in range(len(first))]
 
     def write(target: IO[bytes], *values: Any) -> None:
-        table = with_text_ids(make(*values))
+        table = make(*values)
         try:
             table.write_parquet(target, compression=compression, statistics=False)
         except pl.exceptions.ComputeError as error:

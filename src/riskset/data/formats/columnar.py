@@ -1,52 +1,69 @@
 """Parquet and Arrow IPC."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from functools import partial
 from itertools import accumulate, pairwise
 from pathlib import Path
 
 import polars as pl
+from pyarrow import ipc, parquet
 
-from riskset.data.formats.table import Block, Piece, Request, Stamped, Table, slices
+from riskset.data.cut import runs_of
+from riskset.data.formats.table import Block, Piece, Request, Stamped, Table, frame_of, slices
+from riskset.data.wants import Want
 from riskset.spec.data import Data
+from riskset.spec.study import Role
 
 _PARQUET = (".parquet", ".pq")
 
 
 def open_table(path: Path, data: Data, names: Collection[str]) -> Table:
     if path.suffix.lower() in _PARQUET:
-        return Table(str(path), _scan(path).collect_schema().names(), partial(_row_groups, Stamped.of(path)))
+        return Table(str(path), parquet.read_schema(path).names, partial(_row_groups, Stamped.of(path)))
     with _batches(path) as reader:
         return Table(str(path), reader.schema.names, partial(_record_batches, path))
 
 
-def _scan(path: Path) -> pl.LazyFrame:
-    return pl.scan_parquet(path, glob=False, hive_partitioning=False)
-
-
 def _row_groups(file: Stamped, request: Request) -> Iterator[Piece]:
-    """Whole row groups where they are small enough, since a slice of one costs more than its share."""
-    from pyarrow.parquet import read_metadata
+    """Runs of whole row groups, and slices of those that are too large for one piece."""
+    about, columns = parquet.read_metadata(file.path), list(request.columns)
+    sizes = [about.row_group(at).num_rows for at in range(about.num_row_groups)]
+    edges = [0, *accumulate(sizes)]
+    for run in runs_of(sizes, request.rows * 9 // 8) if about.num_rows else ():
+        start, end = edges[run.start], edges[run.stop]
+        if end - start <= 2 * request.rows:
+            yield partial(_groups, file, about, range(run.start, run.stop), request.columns)
+        else:
+            yield from (
+                partial(_slice, file, columns, *span) for span in pairwise([*range(start, end, request.rows), end])
+            )
 
-    about = read_metadata(file.path)
-    cuts = [0]
-    for end in accumulate(about.row_group(at).num_rows for at in range(about.num_row_groups)):
-        while end - cuts[-1] > 2 * request.rows:
-            cuts.append(cuts[-1] + request.rows)
-        if 4 * (end - cuts[-1]) >= 3 * request.rows or end == about.num_rows:
-            cuts.append(end)
-    return (partial(_rows, file, list(request.columns), start, end) for start, end in pairwise(cuts))
+
+def _groups(file: Stamped, about: parquet.FileMetaData, groups: range, columns: Mapping[str, Want]) -> Block:
+    first = max(map(about.row_group, groups), key=lambda group: group.num_rows)
+    chunks = map(first.column, range(first.num_columns))
+    # Text that takes so little room has few levels, and is never spelt out for every row.
+    small = {each.path_in_schema for each in chunks if each.total_uncompressed_size < 2 * first.num_rows}
+    factors = [name for name, want in columns.items() if name in small and want.role is not Role.ID]
+    with parquet.ParquetFile(
+        file.checked(),
+        metadata=about,
+        read_dictionary=factors,
+        pre_buffer=False,
+        # Nanoseconds would wrap around at the year 9999, which stands for "never" in many warehouses.
+        coerce_int96_timestamp_unit="us",
+    ) as reader:
+        table = reader.read_row_groups(groups, list(columns), use_threads=False).select(list(columns))
+    return Block.of(frame_of(table))
 
 
-def _rows(file: Stamped, columns: list[str], start: int, end: int) -> Block:
-    frame = _scan(file.checked()).select(pl.selectors.by_name(columns)).slice(start, end - start).collect()
-    # Joining the row groups now lets the next piece use their memory again.
-    return Block.of(frame.rechunk())
+def _slice(file: Stamped, columns: list[str], start: int, end: int) -> Block:
+    """Unlike Arrow, polars can start inside a row group."""
+    scan = pl.scan_parquet(file.checked(), glob=False, hive_partitioning=False)
+    return Block.of(scan.select(pl.selectors.by_name(columns)).slice(start, end - start).collect().rechunk())
 
 
 def _batches(path: Path):  # type: ignore[no-untyped-def]
-    from pyarrow import ipc
-
     with path.open("rb") as file:
         return ipc.open_file(path) if file.read(6) == b"ARROW1" else ipc.open_stream(path)
 

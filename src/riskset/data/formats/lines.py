@@ -14,7 +14,7 @@ import polars as pl
 import pyarrow as pa
 from pyarrow import csv as arrow
 
-from riskset.data.formats.table import Block, CutInCell, Flaw
+from riskset.data.formats.table import Block, CutInCell, Flaw, frame_of
 from riskset.data.spellings import MARKERS
 from riskset.language.layout import ROW
 from riskset.numerics.arrays import Array
@@ -88,7 +88,7 @@ def _by_arrow(
         # What this pool frees, numpy can use again.
         memory_pool=pa.system_memory_pool(),
     )
-    return pl.DataFrame(table.rename_columns(list(layout.columns))).rechunk()
+    return frame_of(table.rename_columns(list(layout.columns)))
 
 
 def _row_starts(text: bytes, separator: str) -> tuple[Array, int] | None:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 from unicodedata import normalize
 
 import polars as pl
@@ -81,6 +82,11 @@ class Table:
 def slices(frame: pl.DataFrame, request: Request) -> Iterator[Piece]:
     """The pieces of a table that is in memory."""
     return (partial(Block.of, piece) for piece in frame[list(request.columns)].iter_slices(request.rows))
+
+
+def frame_of(table: Any) -> pl.DataFrame:
+    """An Arrow table in single chunks. Taken whole, every column would be copied if any had several."""
+    return pl.DataFrame([pl.Series(name, table[name]).rechunk() for name in table.column_names])
 
 
 def fold(name: str) -> str:

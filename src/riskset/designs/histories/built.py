@@ -37,7 +37,7 @@ class BuiltHistories:
 
     @property
     def rows(self) -> Rows:
-        return Rows(NAME, [self.cohort.rows], partial(built_rows, self.cohort.study))
+        return Rows(NAME, self.cohort.study.data.subject, [self.cohort.rows], partial(built_rows, self.cohort.study))
 
     def describe(self) -> Output:
         counts, count = self.cohort.counts, partial(estimates, "cohort", scale="count")

@@ -4,6 +4,7 @@ import polars as pl
 
 from riskset.cohort.histories.cohort import Cohort
 from riskset.cohort.histories.columns import AT_RISK, BEGIN, ENTRY, JUMPS, MOVE, ONSET, SOURCE, START, STOP, TARGET
+from riskset.data.ids import is_subject
 from riskset.language.evaluate import Evaluator
 from riskset.language.layout import ROW
 from riskset.language.syntax import column
@@ -27,7 +28,9 @@ def built_rows(study: HistoryStudy, frame: pl.DataFrame) -> pl.DataFrame:
 
 def traced(cohort: Cohort, subject: str) -> list[Table]:
     study = cohort.study
-    rows = cohort.rows.total(lambda frame: built_rows(study, frame.filter(pl.col(study.data.subject) == subject)))
+    rows = cohort.rows.total(
+        lambda frame: built_rows(study, frame.filter(is_subject(frame[study.data.subject], subject)))
+    )
     if rows.is_empty():
         return []
     at_risk, counted = pl.col("at_risk"), pl.col("transition").is_not_null()

@@ -32,7 +32,7 @@ class BuiltPeriods:
 
     @property
     def rows(self) -> Rows:
-        return Rows(NAME, [self.cohort.rows], partial(built_rows, self.cohort.study))
+        return Rows(NAME, self.cohort.study.data.subject, [self.cohort.rows], partial(built_rows, self.cohort.study))
 
     def describe(self) -> Output:
         study, counts, times = self.cohort.study, self.cohort.counts, self.cohort.grid.times

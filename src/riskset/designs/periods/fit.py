@@ -45,7 +45,8 @@ def fit_cohort(cohort: Cohort, names: Sequence[str], diagnose: bool) -> Fitted:
         return [row.filter(~pl.lit(pl.Series(batch.probabilities.failed)).gather("replicate")) for row in rows]
 
     shares = [cohort.rows, probabilities.chances, weighted.outcome.copies, weighted.outcome.values]
-    return Fitted(output, Rows(NAME, shares, partial(fitted_rows, study), "uncompressed"), refit, _batch(cohort))
+    rows = Rows(NAME, study.data.subject, shares, partial(fitted_rows, study), "uncompressed")
+    return Fitted(output, rows, refit, _batch(cohort))
 
 
 def _batch(cohort: Cohort) -> int:

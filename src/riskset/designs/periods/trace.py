@@ -8,6 +8,7 @@ import polars as pl
 from riskset.cohort.periods.cohort import Cohort
 from riskset.cohort.periods.columns import ELIGIBLE, OPEN, REACHED, at_risk, followers, follows, free, modelled
 from riskset.cohort.periods.regimes import on_path
+from riskset.data.ids import is_subject
 from riskset.estimators.periods.method import Weighted
 from riskset.estimators.periods.probabilities import Chances, fit_probabilities
 from riskset.estimators.periods.weights import running_weights
@@ -23,7 +24,7 @@ from riskset.spec.periods.study import PeriodStudy
 
 def trace_subject(cohort: Cohort, subject: str) -> list[Table]:
     study = cohort.study
-    if not cohort.rows.total(lambda frame: (frame[study.data.subject] == subject).any()):
+    if not cohort.rows.total(lambda frame: is_subject(frame[study.data.subject], subject).any()):
         return []
     probabilities = fit_probabilities(cohort)[0]
     ((frame, chances),) = cohort.rows.total(partial(_rows_of, study, subject), probabilities.chances)
@@ -35,7 +36,7 @@ def trace_subject(cohort: Cohort, subject: str) -> list[Table]:
 def _rows_of(
     study: PeriodStudy, subject: str, frame: pl.DataFrame, chances: Chances
 ) -> list[tuple[pl.DataFrame, Chances]]:
-    rows = (frame[study.data.subject] == subject).arg_true().to_numpy()
+    rows = is_subject(frame[study.data.subject], subject).arg_true().to_numpy()
     return [(frame[rows], {key: each[:, rows] for key, each in chances.items()})] if len(rows) else []
 
 

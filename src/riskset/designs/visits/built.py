@@ -9,6 +9,7 @@ import polars as pl
 
 from riskset.cohort.sample import Sample
 from riskset.cohort.visits.cohort import Cohort
+from riskset.data.ids import is_subject
 from riskset.designs.stages import Fitted, Rows
 from riskset.designs.visits.baseline import baseline_table
 from riskset.designs.visits.describe import count_visits
@@ -33,7 +34,7 @@ class BuiltVisits:
 
     @property
     def rows(self) -> Rows:
-        return Rows(NAME, [self.cohort.rows], partial(built_rows, self.cohort.study))
+        return Rows(NAME, self.cohort.study.data.subject, [self.cohort.rows], partial(built_rows, self.cohort.study))
 
     def describe(self) -> Output:
         rows = [estimates("cohort", "excluded", size, term=name, scale="count") for name, size in self.excluded.items()]
@@ -61,14 +62,14 @@ class BuiltVisits:
         def refit(sample: Sample, names: Sequence[str]) -> list[pl.DataFrame]:
             return [rows for name in names for rows in analyses[name].refit(sample)]
 
-        rows = Rows(NAME, [cohort.rows, *columns], partial(built_rows, study))
+        rows = Rows(NAME, study.data.subject, [cohort.rows, *columns], partial(built_rows, study))
         return Fitted(output, rows, refit, conclude=partial(with_sweeps, cohort, names))
 
     def trace(self, subject: str) -> list[Table]:
         study = self.cohort.study
 
         def own_rows(frame: pl.DataFrame) -> list[pl.DataFrame]:
-            own = frame.filter(pl.col(study.data.subject).cast(pl.String) == subject)
+            own = frame.filter(is_subject(frame[study.data.subject], subject))
             return [built_rows(study, own).drop(study.data.subject, strict=False)] if own.height else []
 
         if not (found := self.cohort.rows.total(own_rows)):
