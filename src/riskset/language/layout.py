@@ -5,6 +5,7 @@ A scan is a plain cumulative operation corrected at subject boundaries, which is
 
 from collections.abc import Iterable
 
+import numpy as np
 import polars as pl
 
 ROW = "<row>"
@@ -57,9 +58,15 @@ def so_far(flag: pl.Expr) -> pl.Expr:
 
 
 def so_far_in(frame: pl.DataFrame, flag: pl.Expr) -> pl.Series:
-    """`so_far`, with no scan in the usual case that a flag is never raised."""
+    """`so_far`, several times faster: each subject is a run of false and then a run of true."""
     (raised,) = flags_in(frame, [flag])
-    return frame.select(so_far(pl.lit(raised))).to_series() if raised.any() else raised
+    if not raised.any():
+        return raised
+    edges = np.append(np.flatnonzero(frame[POSITION].to_numpy() == 0), frame.height)
+    rows = np.append(np.flatnonzero(raised.to_numpy()), frame.height)
+    turns = np.minimum(rows[np.searchsorted(rows, edges[:-1])], edges[1:])
+    lengths = np.column_stack([turns - edges[:-1], edges[1:] - turns]).ravel()
+    return pl.Series(np.tile([False, True], len(turns)).repeat(lengths))
 
 
 def earlier(flag: pl.Expr) -> pl.Expr:

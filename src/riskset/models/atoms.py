@@ -9,6 +9,7 @@ import polars as pl
 
 from riskset.data.parts import Parts
 from riskset.data.quantiles import quantiles, ranked
+from riskset.data.runs import Runs
 from riskset.errors import FitError, listing
 from riskset.language.formula import MAX_COLUMNS, input_of, label_of, too_wide
 from riskset.language.syntax import Call, Constant, Items, Node
@@ -80,7 +81,7 @@ def _plain(values: pl.Series) -> pl.Series:
 
 def _factor(atom: Node, inputs: Parts[Inputs], reference: object) -> Factor:
     def distinct(part: Inputs) -> list[pl.Series]:
-        return [part.values(input_of(atom)).unique().drop_nulls().head(MAX_COLUMNS + 2)]
+        return [Runs.of(part.values(input_of(atom))).values.unique().drop_nulls().head(MAX_COLUMNS + 2)]
 
     found = [each for each in inputs.total(distinct) if len(each)]
     pooled = pl.concat(each if each.dtype == pl.Enum else _plain(each) for each in found)

@@ -22,6 +22,8 @@ from riskset.numerics.rank import independent, is_sound, whitening
 
 STRIDE = 17
 """A first look at many rows takes every seventeenth: a prime, so that it falls on every period."""
+FIRST_PARTS = 4
+"""It may do with about so many parts."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class Basis:
         if not size:
             raise FitError.of(f"{owner} has no rows to be fitted on", "check who is at risk", formula.root.location)
         coding = Coding.learn(formula, inputs)
-        matrices = inputs.derive(coding.matrix)
+        matrices = inputs.derive(lambda part: coding.matrix(part).by_subject(part))
         root = _root(matrices, size, len(coding.names))
         if not np.isfinite(root).all():
             raise FitError.of(f"{owner} has values too large to square", "rescale them", formula.root.location)
@@ -145,8 +147,9 @@ def _root(matrices: Parts[Matrix], size: int, width: int) -> Array:
             root = np.asarray(np.linalg.qr(np.vstack([root, x.T]), mode="r"))
         return [root]
 
-    for stride in (STRIDE, 1) if _is_large(size, width) else (1,):
-        gram, rows = matrices.total(lambda matrix, by=stride: products(matrix.thinned(by) if by > 1 else matrix))
+    looks = [(matrices.every(-(-len(matrices) // FIRST_PARTS)), STRIDE), (matrices, STRIDE)]
+    for parts, stride in [*looks[len(matrices) <= FIRST_PARTS :] * _is_large(size, width), (matrices, 1)]:
+        gram, rows = parts.total(lambda matrix, by=stride: products(matrix.thinned(by) if by > 1 else matrix))
         if not np.isfinite(gram).all():
             return gram
         if is_sound(gram):

@@ -1,15 +1,18 @@
 """Some rows of a design matrix, and the products that a regression takes of them.
 
-A factor with many levels is held as each row's level, so that it costs no more than one column.
+A factor with many levels is held as each row's level, so that it costs no more than one column. Columns that never
+change within a subject are held once for each, so that they cost almost nothing.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from riskset.numerics.arrays import Array, add_runs, inner, sum_by
+from riskset.numerics.arrays import Array, add_runs, inner, run_sums, sum_by
 
 _SHARED_PRODUCTS = 40
+_NARROW = 8
+"""BLAS multiplies fewer columns than this faster one at a time."""
 
 
 @dataclass(frozen=True)
@@ -36,9 +39,11 @@ class Columns:
             i, k = np.triu_indices(len(x))
             total[:, i, k] = total[:, k, i] = inner(weights, x[i] * x[k])
             return total
-        for member, roots in enumerate(np.sqrt(weights)):
-            scaled = x * roots
-            total[member] = inner(scaled, scaled)
+        for member, each in zip(total, weights, strict=True):
+            if len(x) < _NARROW:
+                member[:] = _gram(x * each, x)
+            else:
+                member[:] = inner(roots := x * np.sqrt(each), roots)
         return total
 
     def scaled(self, weights: Array) -> Array:
@@ -101,3 +106,67 @@ class WithFactor(Columns):
 
     def _by_level(self, values: Array) -> Array:
         return sum_by(values, self.level, self._levels + 1)[..., 1:]
+
+
+@dataclass(frozen=True)
+class BySubject(Columns):
+    """`dense` holds the columns that change within a subject."""
+
+    fixed: Columns
+    """The others, with one row for each subject."""
+    starts: Array
+    lengths: Array
+    """Each subject's first row, and how many it has."""
+    is_fixed: Array
+    """For each of all columns."""
+
+    @property
+    def width(self) -> int:
+        return len(self.is_fixed)
+
+    def times(self, beta: Array) -> Array:
+        eta = super().times(beta[:, ~self.is_fixed])
+        eta += self.fixed.times(beta[:, self.is_fixed]).repeat(self.lengths, axis=1)
+        return eta
+
+    def sums(self, weights: Array) -> Array:
+        total = np.empty((len(weights), self.width))
+        total[:, ~self.is_fixed] = super().sums(weights)
+        total[:, self.is_fixed] = self.fixed.sums(run_sums(weights, self.starts))
+        return total
+
+    def products(self, weights: Array) -> Array:
+        total = np.empty((len(weights), self.width, self.width))
+        fixed, varying = np.flatnonzero(self.is_fixed), np.flatnonzero(~self.is_fixed)
+        total[:, fixed[:, None], fixed] = self.fixed.products(run_sums(weights, self.starts))
+        for member, each in zip(total, weights, strict=True):
+            scaled = self.dense * each
+            member[varying[:, None], varying] = _gram(scaled, self.dense)
+            member[varying[:, None], fixed] = member[fixed, varying[:, None]] = self.fixed.sums(
+                run_sums(scaled, self.starts)
+            )
+        return total
+
+    def scaled(self, weights: Array) -> Array:
+        full = np.empty((self.width, len(weights)))
+        full[~self.is_fixed] = self.dense
+        full[self.is_fixed] = self.fixed.scaled(np.ones(len(self.lengths))).repeat(self.lengths, axis=1)
+        full *= weights
+        return full
+
+    def add_by(self, total: Array, weights: Array, labels: Array) -> None:
+        """A subject's rows must share their label."""
+        sums = np.empty((self.width, len(self.lengths)))
+        sums[~self.is_fixed] = run_sums(self.dense * weights, self.starts)
+        sums[self.is_fixed] = self.fixed.scaled(run_sums(weights, self.starts))
+        add_runs(total, sums, labels[self.starts])
+
+
+def _gram(scaled: Array, x: Array) -> Array:
+    """The sums of products of some columns with themselves, one side of which is weighted."""
+    if len(x) >= _NARROW:
+        return inner(scaled, x)
+    total = np.empty((len(x), len(x)))
+    for at, column in enumerate(scaled):
+        total[at, : at + 1] = total[: at + 1, at] = inner(column, x[: at + 1])
+    return total

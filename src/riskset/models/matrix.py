@@ -1,18 +1,23 @@
 """A design matrix that is never held whole: its columns stay in their small types and fill one reused block."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress, pairwise
 from math import prod
 
 import numpy as np
 import polars as pl
 
+from riskset.language.layout import SUBJECT
 from riskset.language.syntax import Node
-from riskset.models.columns import Columns, WithFactor
-from riskset.numerics.arrays import Array
+from riskset.models.columns import BySubject, Columns, WithFactor
+from riskset.numerics.arrays import Array, run_starts
 
 BLOCK_CELLS = 1 << 20
 MANY_LEVELS = 16
+LEAST_RUN = 8
+"""With fewer rows a subject than this, little is saved by looking at each subject once."""
+_MANY_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,10 @@ class Inputs:
     @property
     def size(self) -> int:
         return self.frame.height if self.index is None else len(self.index)
+
+    def subjects(self) -> Array:
+        subjects = self.frame[SUBJECT].to_numpy()
+        return subjects if self.index is None else subjects.take(self.index)
 
     def values(self, node: Node) -> pl.Series:
         if node in self.own:
@@ -58,8 +67,16 @@ class Feature:
             else self.table[first:].take(values, axis=1)
         )
 
-    def thinned(self, stride: int) -> "Feature":
-        values = self.values[..., ::stride] if self.index is None else self.values[..., self.index[::stride]]
+    def is_fixed(self, subjects: Array) -> bool:
+        """Whether it never changes within a subject. The first few rows settle most that do."""
+        for rows in (slice(2000), slice(None)):
+            values, labels = self.taken(rows).values, subjects[rows]
+            if ((values[..., 1:] != values[..., :-1]) & (labels[1:] == labels[:-1])).any():
+                return False
+        return True
+
+    def taken(self, rows: slice | Array) -> "Feature":
+        values = self.values[..., rows] if self.index is None else self.values.take(self.index[rows], axis=-1)
         return Feature(np.ascontiguousarray(values), self.table)
 
 
@@ -73,41 +90,80 @@ class Matrix:
     width: int
     features: tuple[Feature, ...]
     terms: tuple[Product, ...]
+    split: "_Split | None" = None
 
-    def blocks(self, batch: int = 1, dtype: type = np.float64) -> Iterator[tuple[slice, Array]]:
-        """Runs of rows and their (columns, rows) array, which the next block overwrites. `batch` shortens them."""
-        length = int(np.clip(BLOCK_CELLS // max(self.width, 4 * batch), 512, 1 << 17))
-        space: Array = np.empty(self.width * min(length, self.size), dtype)
-        for start in range(0, self.size, length):
-            rows = slice(start, min(start + length, self.size))
-            yield (
-                rows,
-                self._fill(rows, space[: self.width * (rows.stop - start)].reshape(self.width, rows.stop - start)),
-            )
+    def blocks(
+        self, batch: int = 1, dtype: type = np.float64, cuts: Sequence[int] = ()
+    ) -> Iterator[tuple[slice, Array]]:
+        """Runs of rows and their (columns, rows) array, which the next block overwrites.
 
-    def columns(self, batch: int = 1, dtype: type = np.float64) -> Iterator[tuple[slice, Columns]]:
-        """`blocks`, with the largest factor that is a term of its own kept as levels, if it has many."""
-        widths = [
-            prod(len(self.features[number].columns(slice(0), first)) for number, first in term) for term in self.terms
-        ]
-        factors = [at for at, term in enumerate(self.terms) if len(term) == 1 and self.features[term[0][0]].is_factor]
-        at = max(factors, key=widths.__getitem__, default=None)
-        if at is None or widths[at] < MANY_LEVELS:
-            yield from ((rows, Columns(x)) for rows, x in self.blocks(batch, dtype))
-            return
-        ((number, first),), own = self.terms[at], slice(sum(widths[:at]), sum(widths[: at + 1]))
-        levels = replace(self.features[number], table=None)
-        others = replace(self, width=self.width - widths[at], terms=self.terms[:at] + self.terms[at + 1 :])
-        for rows, x in others.blocks(batch, dtype):
-            yield rows, WithFactor(x, levels.columns(rows, 0).astype(np.intp) + (1 - first), own)
+        `batch` shortens them. `cuts`, from 0 to the size, says where they end instead.
+        """
+        cuts = cuts or [*range(0, self.size, _block_rows(self.width, batch)), self.size]
+        space: Array = np.empty(self.width * np.diff(cuts).max(initial=0), dtype)
+        for start, stop in pairwise(cuts):
+            rows = slice(start, stop)
+            yield rows, self._fill(rows, space[: self.width * (stop - start)].reshape(self.width, stop - start))
+
+    def columns(
+        self, batch: int = 1, dtype: type = np.float64, cuts: Sequence[int] = ()
+    ) -> Iterator[tuple[slice, Columns]]:
+        """`blocks` in their cheapest form."""
+        if self.split:
+            yield from self.split.columns(batch, dtype)
+        elif (at := self._large_factor()) is None:
+            yield from ((rows, Columns(x)) for rows, x in self.blocks(batch, dtype, cuts))
+        else:
+            ((number, first),), widths = self.terms[at], self._widths()
+            own, levels = slice(sum(widths[:at]), sum(widths[: at + 1])), replace(self.features[number], table=None)
+            for rows, x in self._with([term != self.terms[at] for term in self.terms]).blocks(batch, dtype, cuts):
+                yield rows, WithFactor(x, levels.columns(rows, 0).astype(np.intp) + (1 - first), own)
 
     def dense(self) -> Array:
         """(columns, rows)."""
         return self._fill(slice(None), np.empty((self.width, self.size)))
 
     def thinned(self, stride: int) -> "Matrix":
-        features = tuple(feature.thinned(stride) for feature in self.features)
-        return replace(self, size=-(-self.size // stride), features=features)
+        features = tuple(feature.taken(slice(None, None, stride)) for feature in self.features)
+        return Matrix(-(-self.size // stride), self.width, features, self.terms)
+
+    def by_subject(self, inputs: Inputs) -> "Matrix":
+        """The same matrix, whose `columns` hold once for each subject what never changes within one, if that pays."""
+        if self.size < _MANY_ROWS or SUBJECT not in inputs.frame:
+            return self
+        edges = np.append(run_starts(subjects := inputs.subjects()), self.size)
+        if self.size < LEAST_RUN * len(edges) or (lengths := np.diff(edges)).max() > _MANY_ROWS:
+            return self
+        constant = [feature.is_fixed(subjects) for feature in self.features]
+        is_fixed = np.array([all(constant[number] for number, _ in term) for term in self.terms], bool)
+        # Values that are no larger than their index may as well be kept in its place.
+        kept = tuple(
+            feature.taken(slice(None)) if not same and feature.values[..., 0].nbytes <= 4 else feature
+            for feature, same in zip(self.features, constant, strict=True)
+        )
+        varying = replace(self, features=kept)._with(~is_fixed)
+        if not 0 < varying.width < self.width - 1 or varying._large_factor() is not None:
+            return self
+        fixed = replace(self, size=len(lengths), features=tuple(each.taken(edges[:-1]) for each in kept))._with(
+            is_fixed
+        )
+        return replace(self, features=kept, split=_Split(varying, fixed, edges, is_fixed.repeat(self._widths())))
+
+    def _widths(self) -> list[int]:
+        return [prod(len(self.features[at].columns(slice(0), first)) for at, first in term) for term in self.terms]
+
+    def _with(self, chosen: Sequence[bool] | Array) -> "Matrix":
+        """Some of the terms."""
+        return replace(self, width=sum(compress(self._widths(), chosen)), terms=tuple(compress(self.terms, chosen)))
+
+    def _large_factor(self) -> int | None:
+        """The largest factor that is a term of its own, if it has many levels."""
+        factors = [at for at, term in enumerate(self.terms) if len(term) == 1 and self.features[term[0][0]].is_factor]
+        if self.width < MANY_LEVELS or not factors:
+            return None
+        widths = self._widths()
+        at = max(factors, key=widths.__getitem__)
+        return at if widths[at] >= MANY_LEVELS else None
 
     def _fill(self, rows: slice, out: Array) -> Array:
         at = 0
@@ -120,3 +176,27 @@ class Matrix:
             out[at : at + len(product)] = product
             at += len(product)
         return out
+
+
+@dataclass(frozen=True)
+class _Split:
+    varying: Matrix
+    fixed: Matrix
+    """With a row for each subject."""
+    edges: Array
+    """Each subject's first row, and then the number of rows."""
+    is_fixed: Array
+    """For each column."""
+
+    def columns(self, batch: int, dtype: type) -> Iterator[tuple[slice, Columns]]:
+        size = self.varying.size
+        count = -(-size // _block_rows(self.varying.width + self.fixed.width * self.fixed.size // size, batch))
+        cuts = np.unique(np.searchsorted(self.edges, np.arange(count + 1) * size // count))
+        blocks = self.varying.blocks(batch, dtype, self.edges[cuts].tolist())
+        for (rows, x), (own, fixed) in zip(blocks, self.fixed.columns(batch, dtype, cuts.tolist()), strict=True):
+            edges = self.edges[own.start : own.stop + 1] - rows.start
+            yield rows, BySubject(x, fixed, edges[:-1], edges[1:] - edges[:-1], self.is_fixed)
+
+
+def _block_rows(width: int, batch: int) -> int:
+    return min(max(BLOCK_CELLS // max(width, 4 * batch), 512), 1 << 17)

@@ -6,17 +6,17 @@ from functools import cached_property, partial
 import numpy as np
 
 from riskset.cohort.sample import Sample, Units
-from riskset.data.parts import Parts
+from riskset.data.parts import Parts, Threads
 from riskset.errors import FitError
-from riskset.models.basis import STRIDE
+from riskset.models.basis import FIRST_PARTS, STRIDE
+from riskset.models.cells import Cells, tabulated
 from riskset.models.matrix import Matrix
 from riskset.models.regression import Fit, Regression, Response
 from riskset.numerics import newton
 from riskset.numerics.arrays import Array, add_runs, ratio
 from riskset.numerics.families import Logit, logit
 
-_FIRST_PARTS = 4
-"""A large fit takes its first steps on about so many parts."""
+_TABULATED_ROWS = 300_000
 _MANY_ROWS = 5000
 """With fewer, one period's fit says too little about the next."""
 
@@ -40,28 +40,15 @@ class Problem:
 
     def solve(self, near: Fit | None = None) -> Fit:
         """`near` is a fit to start from, such as that of the original sample for its resamples."""
-        members, everyone = np.flatnonzero(self._weight > 0), np.arange(self.size)
-        thinned = self._thinned() if self.regression.basis.is_large and len(members) == self.size else None
-        if thinned and near is None:
-            near = thinned._roughly()
-        if near is None or np.isnan(near.theta).any() or near.flat.any():
-            return self._finish(self._start(), members, self.tolerance)
-        theta = np.broadcast_to(near.theta, (self.size, near.theta.shape[1]))
-        if not thinned:
-            return self._finish(theta, members, self.tolerance)
-        # Steps on all rows' score and some rows' information cost a fifth as much as the one exact pass that follows.
-        single, tolerance = self.regression.family is Logit, max(self.tolerance, 1e-6)
-        rough = replace(self, regression=replace(self.regression, dtype=np.float32 if single else np.float64))
-        gradient = partial(rough._gradient, self._weight)
-        theta = newton.approach(gradient, theta, near.information, 0, passes=1)[0]
-        if not newton.invert(information := thinned._means(theta, everyone)[2])[1].any():
-            theta = newton.approach(gradient, theta, information, 10 * tolerance, passes=10)[0]
-        return self._finish(theta, members, tolerance)
+        return self._solve_cells(cells) if near is None and (cells := self._cells()) else self._solve_rows(near)
 
     def solve_for_probabilities(self) -> tuple[Fit, Parts[Array]]:
         """The fit, and its probability of each row's response. A large fit has them from its last pass, to 7 digits."""
+        if cells := self._cells():
+            fit = self._solve_cells(cells)
+            return fit, cells.spread(fit.probabilities(cells.matrix, cells.response))
         left: list[Parts[Array]] = []
-        fit = replace(self, _left=left if self.regression.basis.is_large else None).solve()
+        fit = replace(self, _left=left if self.regression.basis.is_large else None)._solve_rows(None)
         exact = not left or fit.flat.any()
         return fit, self.matrices.derive(fit.probabilities, self.responses) if exact else left[0]
 
@@ -99,6 +86,41 @@ class Problem:
         return np.broadcast_to(
             self.responses.total(partial(_weighted_sum, False, self.sample.uniform), self.sample.units), self.size
         )
+
+    def _cells(self) -> Cells | None:
+        size = self.regression.basis.size
+        worthwhile = self.size == 1 and size >= _TABULATED_ROWS
+        return tabulated(self.matrices, self.responses, self.sample, size // 3) if worthwhile else None
+
+    def _solve_cells(self, cells: Cells) -> Fit:
+        here, basis = Threads(1), replace(self.regression.basis, size=cells.matrix.size)
+        problem = replace(
+            self,
+            regression=replace(self.regression, basis=basis),
+            matrices=Parts(here, [cells.matrix]),
+            responses=Parts(here, [cells.response]),
+            sample=replace(self.sample, units=Parts(here, [None]), uniform=True),
+        )
+        return replace(problem._solve_rows(None), regression=self.regression)
+
+    def _solve_rows(self, near: Fit | None) -> Fit:
+        members, everyone = np.flatnonzero(self._weight > 0), np.arange(self.size)
+        thinned = self._thinned() if self.regression.basis.is_large and len(members) == self.size else None
+        if thinned and near is None:
+            near = thinned._roughly()
+        if near is None or np.isnan(near.theta).any() or near.flat.any():
+            return self._finish(self._start(), members, self.tolerance)
+        theta = np.broadcast_to(near.theta, (self.size, near.theta.shape[1]))
+        if not thinned:
+            return self._finish(theta, members, self.tolerance)
+        # Steps on all rows' score and some rows' information cost a fifth as much as the one exact pass that follows.
+        single, tolerance = self.regression.family is Logit, max(self.tolerance, 1e-6)
+        rough = replace(self, regression=replace(self.regression, dtype=np.float32 if single else np.float64))
+        gradient = partial(rough._gradient, self._weight)
+        theta = newton.approach(gradient, theta, near.information, 0, passes=1)[0]
+        if not newton.invert(information := thinned._means(theta, everyone)[2])[1].any():
+            theta = newton.approach(gradient, theta, information, 10 * tolerance, passes=10)[0]
+        return self._finish(theta, members, tolerance)
 
     def _start(self) -> Array:
         """A logistic model starts with the right mean, which saves several steps if the response is rare."""
@@ -140,7 +162,7 @@ class Problem:
 
     def _roughly(self) -> Fit:
         """Near enough to start from. NaN if that is not soon reached, as under separation."""
-        near, step = None, len(self.matrices) // _FIRST_PARTS
+        near, step = None, len(self.matrices) // FIRST_PARTS
         if self.regression.basis.is_large and step > 1:
             sample = replace(self.sample, units=self.sample.units.every(step))
             few = replace(self, matrices=self.matrices.every(step), responses=self.responses.every(step), sample=sample)
@@ -203,7 +225,7 @@ def _sums(
     for block in regression.blocks(theta, matrix, response, None if uniform else units.weights, members):
         gradient += regression.gradient(block)
         if exact:
-            value += block.weighted(block.likelihood.log_probability()).sum(axis=1)
+            value += block.likelihood.total(block.weight)
             information += regression.information(block)
         if keeps:
             probabilities[:, block.rows] = block.likelihood.probability()

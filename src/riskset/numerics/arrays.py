@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+_LONG = 1 << 13
 
 
 def run_starts(labels: Array) -> Array:
@@ -13,12 +14,30 @@ def run_starts(labels: Array) -> Array:
     return np.flatnonzero(np.concatenate([[True], labels[1:] != labels[:-1]])[: len(labels)])
 
 
-def cumulate(x: Array, starts: Array) -> Array:
-    """Running totals that begin again at each of `starts`. Overwrites `x`."""
+def run_sums(x: Array, starts: Array, by: np.ufunc = np.add) -> Array:
+    """The sum, or the product, of each run. There must be at least one."""
+    if x.shape[-1] < _LONG:
+        return np.asarray(by.reduceat(x, starts, axis=-1))
+    # Only in one dimension does this let other threads run.
+    return np.reshape([by.reduceat(row, starts) for row in x.reshape(-1, x.shape[-1])], (*x.shape[:-1], len(starts)))
+
+
+def distinct_columns(x: Array) -> tuple[Array, Array]:
+    """In sorted order, and the number of each column among them. Many times faster than `np.unique` by an axis."""
+    order = np.lexsort(x) if len(x) else np.arange(x.shape[1])
+    ordered, opens, numbers = x[:, order], np.ones(len(order), bool), np.empty_like(order)
+    opens[1:] = (ordered[:, 1:] != ordered[:, :-1]).any(axis=0)
+    numbers[order] = np.cumsum(opens) - 1
+    return ordered[:, opens], numbers
+
+
+def cumulate(x: Array, starts: Array, by: np.ufunc = np.add) -> Array:
+    """Running totals, or products, that begin again at each of `starts`. Overwrites `x`."""
     if x.shape[-1]:
         # Taking each run's total back out keeps the sum, and so its rounding, small.
-        x[..., starts[1:]] -= np.add.reduceat(x, starts, axis=-1)[..., :-1]
-    return np.cumsum(x, axis=-1, out=x)
+        undo = np.subtract if by is np.add else np.divide
+        x[..., starts[1:]] = undo(x[..., starts[1:]], run_sums(x, starts, by)[..., :-1])
+    return np.asarray(by.accumulate(x, axis=-1, out=x))
 
 
 def still_to_come(x: Array, starts: Array) -> Array:
@@ -31,7 +50,7 @@ def add_runs(total: Array, x: Array, labels: Array) -> None:
     """Add each element of `x` to `total` at its label. Equal labels must be adjacent."""
     if len(labels):
         starts = run_starts(labels)
-        total[..., labels[starts]] += np.add.reduceat(x, starts, axis=-1)
+        total[..., labels[starts]] += run_sums(x, starts)
 
 
 def sum_by(x: Array, labels: Array, size: int) -> Array:

@@ -7,9 +7,10 @@ from typing import Protocol
 
 import numpy as np
 
-from riskset.numerics.arrays import Array
+from riskset.numerics.arrays import Array, inner
 
 _MAX_EXPONENT = 700.0
+_GROUP = 16
 
 
 class Likelihood(Protocol):
@@ -17,6 +18,11 @@ class Likelihood(Protocol):
 
     def log_probability(self) -> Array:
         """log P(y), (m, n)."""
+
+    def total(self, weights: Array | None) -> Array:
+        """Its weighted sum, (m,)."""
+        values = self.log_probability()
+        return np.asarray((values if weights is None else values * weights).sum(axis=1))
 
     def probability(self) -> Array:
         return np.asarray(np.exp(self.log_probability()))
@@ -68,6 +74,17 @@ class Logit(Likelihood):
         value += (self.y - 1.0) * np.maximum(self.eta, -_MAX_EXPONENT)
         return value[:, 0]
 
+    def total(self, weights: Array | None) -> Array:
+        eta, p = self.eta[:, 0], self.p[:, 0]
+        if eta.shape[1] < _GROUP**3 or not eta.min() > -_MAX_EXPONENT / _GROUP:
+            return super().total(weights)
+        if weights is not None:
+            return _dots(np.log(p), weights) + _dots(eta, (self.y[:, 0] - 1) * weights)
+        # A logarithm takes ten times as long as a product.
+        end = p.shape[1] - p.shape[1] % _GROUP
+        products = np.hstack([p[:, :end].reshape(len(p), _GROUP, -1).prod(axis=1), p[:, end:]])
+        return np.asarray(np.log(products).sum(axis=1) + _dots(eta, (self.y[:, 0] - 1)))
+
     def probability(self) -> Array:
         known = self._p is not None and self._p.dtype == np.float64
         return np.asarray(np.abs(self.p + (self.y - 1)) if known else expit(self.eta * (2 * self.y - 1)))[:, 0]
@@ -79,6 +96,10 @@ class Logit(Likelihood):
         return np.expand_dims(self.p * (1 - self.p), 1)
 
     expected_curvature = curvature
+
+
+def _dots(a: Array, b: Array) -> Array:
+    return np.array([inner(*pair) for pair in zip(*np.broadcast_arrays(a, b), strict=True)])
 
 
 class Probit(Likelihood):

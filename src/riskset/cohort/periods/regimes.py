@@ -6,7 +6,7 @@ from riskset.cohort.periods.columns import LEVEL, PERIOD, REACHED, RECORDED, UNR
 from riskset.cohort.periods.treatment import evaluate_level, run_forward, with_levels
 from riskset.language import history
 from riskset.language.evaluate import Evaluator
-from riskset.language.layout import earlier, previous, so_far
+from riskset.language.layout import earlier, previous, so_far_in
 from riskset.spec.periods.sections import RegimeRule, nodes_of
 from riskset.spec.periods.study import PeriodStudy
 
@@ -20,7 +20,8 @@ def adherence(values: Evaluator, study: PeriodStudy, name: str) -> pl.DataFrame:
     """
     level, is_free = _prescription(values, study, name)
     treated = pl.col(REACHED) & ~pl.col(UNRECORDED)
-    frame = values.frame.with_columns((~so_far(treated & pl.col(LEVEL).ne_missing(level))).alias(follows(name)))
+    deviated = so_far_in(values.frame, treated & pl.col(LEVEL).ne_missing(level))
+    frame = values.frame.hstack([(~deviated).alias(follows(name))])
     undefined = treated & pl.lit(level.is_null()) & previous(pl.col(follows(name)), True)
     return frame.select(follows(name), is_free.alias(free(name)), undefined.alias(unknown(name)))
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 import polars as pl
 
-from riskset.language.layout import POSITION
+from riskset.language.layout import POSITION, SUBJECT
 from riskset.language.syntax import Node
 from riskset.models.matrix import Inputs
 from riskset.numerics.arrays import Array
@@ -16,7 +16,9 @@ Rows = Array | slice
 
 def rows_where(frame: pl.DataFrame, flag: pl.Expr) -> Rows:
     mask = frame.select(flag).to_series()
-    return slice(None) if mask.all(ignore_nulls=False) else mask.arg_true().to_numpy()
+    if mask.all(ignore_nulls=False):
+        return slice(None)
+    return np.flatnonzero(mask.fill_null(False).to_numpy()).astype(np.uint32)
 
 
 def numbered(rows: Rows, frame: pl.DataFrame) -> Array:
@@ -35,7 +37,7 @@ def cells(frame: pl.DataFrame, column: str, rows: Rows) -> Array:
 
 
 def inputs_of(frame: pl.DataFrame, nodes: Iterable[Node], rows: Rows) -> Inputs:
-    table = pl.DataFrame([frame[name] for name in (POSITION, *(node.key for node in nodes))])
+    table = pl.DataFrame([frame[name] for name in (SUBJECT, *(node.key for node in nodes))])
     return Inputs(table if isinstance(rows, slice) else table[rows])
 
 

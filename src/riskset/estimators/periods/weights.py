@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -77,25 +78,35 @@ def running_weights(
     used = [key for key in chances if (stabilised or not key[1]) and (key[0] != treatment or exempt is not True)]
     later = [key for key in used if study.place(key[0]) >= place]
 
-    def log_factor(keys: Sequence[tuple[str, bool]], member: int) -> Array:
+    def factor(keys: Sequence[tuple[str, bool]], member: int) -> Array:
         product = np.ones(frame.height, np.result_type(np.float32, *(chances[key] for key in keys)))
-        # A resample can rule out what happened to someone whom it leaves out, whose weight must stay finite.
-        with np.errstate(all="ignore"):
-            for key in keys:
-                chance = chances[key][member]
-                chance = np.where(exempt, 1, chance) if key[0] == treatment and exempt is not False else chance
-                (np.multiply if key[1] else np.divide)(product, chance, out=product)
-            np.log(product, out=product)
-        return product if np.isfinite(product).all() else np.nan_to_num(product, posinf=100, neginf=-100)
+        for key in keys:
+            chance = chances[key][member]
+            chance = np.where(exempt, 1, chance) if key[0] == treatment and exempt is not False else chance
+            (np.multiply if key[1] else np.divide)(product, chance, out=product)
+        return product
 
     weights = np.empty((max(map(len, chances.values()), default=1), frame.height))
-    for member, logs in enumerate(weights):
-        logs[:] = log_factor(used, member)
-        cumulate(logs, starts)
-        if later:
-            logs -= log_factor(later, member)
-        np.exp(np.minimum(logs, _LARGEST_LOG, out=logs) if logs.max(initial=0) > _LARGEST_LOG else logs, out=logs)
+    with np.errstate(all="ignore"):
+        for member, own in enumerate(weights):
+            _multiply_up(factor(used, member), factor(later, member) if later else None, starts, own)
     return weights
+
+
+def _multiply_up(factors: Array, later: Array | None, starts: Array, out: Array) -> None:
+    """Each subject's running product of `factors`, less the share of each row's own that comes `later`."""
+    out[:] = factors
+    cumulate(out, starts, np.multiply)
+    if later is not None:
+        out /= later
+    if out.min(initial=1) > np.exp(-_LARGEST_LOG) and out.max(initial=1) < np.exp(_LARGEST_LOG):
+        return
+    # Logarithms take three times as long, but keep one subject's overflow from the next. A resample can rule out what
+    # happened to someone whom it leaves out, whose weight must stay finite.
+    log = partial(np.nan_to_num, posinf=100, neginf=-100)
+    out[:] = log(np.log(factors))
+    cumulate(out, starts)
+    np.exp(np.minimum(out if later is None else out - log(np.log(later)), _LARGEST_LOG), out=out)
 
 
 @dataclass(frozen=True)
