@@ -90,23 +90,8 @@ def fit(
     """Audit, build, and fit every analysis, or those in `only`. Raises AuditError, or FitError if a model fails."""
     with _run("fit", study, data, out, resources) as run:
         names = _picked(run.study, [only] if isinstance(only, str) else only)
-        built, output = run.build(names, fail_on, report)
-        try:
-            if run.study.data.cluster and built.sample.clusters == 1:
-                message, remedy = (
-                    "no error can be estimated from one cluster",
-                    "remove `cluster`, or choose smaller units",
-                )
-                raise FitError.of(message, remedy, run.study.locate("data", "cluster"))
-            fitted = built.fit(names, diagnose=report)
-            journal = run.journal(names)
-            found = Bootstrap(run.study, built.sample, fitted.refit, fitted.batch, journal).apply(names, fitted.output)
-        except FitError:
-            run.record(output.audit)
-            raise
-        output += fitted.conclude(found) + Output(audit=audit_clusters(run.study, built.sample.clusters))
-        run.require(output.audit, fail_on, report)
-        result = run.finish(Result(run.study, output, fitted.rows), report)
+        result, journal = run.fit(names, fail_on, report)
+        run.finish(result, report)
         if journal:
             journal.clear()
         return result
@@ -153,6 +138,23 @@ class _Run:
             self.record(found)
             raise
         return built, Output(audit=found) + built.describe()
+
+    def fit(self, names: Sequence[str], fail_on: FailOn, report: bool) -> tuple[Result, Journal | None]:
+        """The models' rows are freed when this returns, before the results are written."""
+        study, (built, output) = self.study, self.build(names, fail_on, report)
+        try:
+            if study.data.cluster and built.sample.clusters == 1:
+                message = "no error can be estimated from one cluster"
+                raise FitError.of(message, "remove `cluster`, or choose smaller units", study.locate("data", "cluster"))
+            fitted = built.fit(names, diagnose=report)
+            journal = self.journal(names)
+            found = Bootstrap(study, built.sample, fitted.refit, fitted.batch, journal).apply(names, fitted.output)
+        except FitError:
+            self.record(output.audit)
+            raise
+        output += fitted.conclude(found) + Output(audit=audit_clusters(study, built.sample.clusters))
+        self.require(output.audit, fail_on, report)
+        return Result(study, output, fitted.rows), journal
 
     @property
     def manifest(self) -> Future[Manifest]:

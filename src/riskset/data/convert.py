@@ -16,6 +16,8 @@ _LETTERS = {"y": 1, "t": 1, "n": 0, "f": 0}
 
 class Kind(Enum):
     ID = auto()
+    WHOLE_ID = auto()
+    LONG_ID = auto()
     LEVEL = auto()
     TEXT = auto()
     NUMBER = auto()
@@ -25,6 +27,7 @@ class Kind(Enum):
     DATETIME = auto()
 
 
+_IDS = {Kind.ID: pl.String, Kind.WHOLE_ID: pl.Int32, Kind.LONG_ID: pl.Int64}
 _TYPES: dict[Kind, pl.DataType] = {
     Kind.LEVEL: pl.String(),
     Kind.TEXT: pl.Categorical(),
@@ -49,8 +52,8 @@ class Conversion:
     """How the study writes no and yes."""
 
     def __call__(self, values: pl.Series, want: Want) -> pl.Series:
-        if self.kind is Kind.ID:
-            return values.cast(pl.Int64 if self.as_written else pl.String)
+        if self.kind in _IDS:
+            return values.cast(_IDS[self.kind])
         if values.dtype == pl.Null:
             return values.cast(_TYPES.get(self.kind, pl.Int8))
         if self.kind in (Kind.NUMBER, Kind.INDICATOR):

@@ -20,6 +20,7 @@ from riskset.numerics.arrays import Array
 from riskset.spec.data import Data
 
 PART_ROWS = 1 << 19
+_ENOUGH_PARTS = 10
 _BUCKET_BITS = 16
 _MOST_WAYS = 32
 _OVERSIZE = 3
@@ -31,8 +32,9 @@ def rows_within(memory: int, columns: int) -> int:
     return max(memory // (300 + 32 * columns), 1)
 
 
-def part_rows(runner: Runner, columns: int) -> int:
-    return min(PART_ROWS, rows_within(runner.task_memory, columns))
+def part_rows(runner: Runner, columns: int, rows: int = 0) -> int:
+    """Every pass costs something for each part, so a table of many `rows` has parts of up to twice the usual size."""
+    return min(max(PART_ROWS, min(rows // _ENOUGH_PARTS, 2 * PART_ROWS)), rows_within(runner.task_memory, columns))
 
 
 def cut(pieces: Parts[pl.DataFrame], data: Data, rows: int, most: int) -> Parts[pl.DataFrame]:

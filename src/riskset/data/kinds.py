@@ -66,7 +66,8 @@ class _Column:
         want, count = self.want, self.survey.count
         numbers, days, texts = count(*_NUMBERS), count(*_DATES), count(*_TEXTS)
         if want.role is Role.ID:
-            return Conversion(Kind.ID, as_written=self.survey.parsed and not self.survey.untidy)
+            whole = self.survey.parsed and not self.survey.untidy
+            return Conversion((Kind.LONG_ID if self.survey.long else Kind.WHOLE_ID) if whole else Kind.ID)
         if want.is_text:
             return self._text()
         if want.role is Role.INDICATOR:

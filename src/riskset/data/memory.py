@@ -45,7 +45,7 @@ def resident() -> int:
 
 
 def give_back() -> None:
-    """Return to the system what parsing has freed."""
+    """Return to the system what has been freed."""
     if arrow := sys.modules.get("pyarrow"):
         arrow.system_memory_pool().release_unused()
 

@@ -28,7 +28,7 @@ Source = Path | pl.DataFrame
 def open_tables(source: Source, data: Data, names: Collection[str], location: Location | None = None) -> list[Table]:
     """The files that make up one table."""
     if isinstance(source, pl.DataFrame):
-        return [Table("the data", source.columns, partial(slices, source))]
+        return [Table("the data", source.columns, partial(slices, source), rows=source.height)]
     files = files_of(source, location)
     return [_with_folders(open_table(file, data, names), file, source) for file in files]
 

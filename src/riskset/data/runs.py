@@ -39,6 +39,6 @@ class Runs:
         """From one value for each run to one for each row."""
         if len(values) == self.size:
             return values
-        if values.dtype == pl.Int64 and not values.has_nulls():
+        if values.dtype in (pl.Int32, pl.Int64) and not values.has_nulls():
             return pl.Series(values.name, values.to_numpy().repeat(self.lengths))
         return values.gather(self.numbers)

@@ -78,7 +78,7 @@ def read_parts(study: Study, source: Source, runner: Runner) -> Parts[pl.DataFra
     tables += [open_tables(study.folder / path, settings, rest, locate(path)) for path in data.join]
     main, *others = _shares([files[0] for files in tables], columns, data.subject)
     periods = len(wide.times) if wide else 1
-    rows = max(part_rows(runner, len(wants)) // periods, 1)
+    rows = max(part_rows(runner, len(wants), periods * sum(table.rows for table in tables[0])) // periods, 1)
     read = partial(read_pieces, data=data, runner=runner, rows=max(rows, _LEAST_PIECE))
     pieces = read(tables[0], main)
     for path, files, share in zip(data.join, tables[1:], others, strict=True):

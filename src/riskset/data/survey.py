@@ -41,6 +41,8 @@ class Survey:
     """Some cells are not read as they are written."""
     timed: bool = False
     """Some dates have a time of day."""
+    long: bool = False
+    """Some ids are whole numbers of over 32 bits."""
 
     def add(self, other: "Survey", file: str = "", rows: int = 0) -> None:
         """Pool another, which may be of a piece that starts at row `rows` of `file`."""
@@ -53,6 +55,7 @@ class Survey:
         self.parsed |= other.parsed
         self.untidy |= other.untidy
         self.timed |= other.timed
+        self.long |= other.long
 
     def cells(self, *kinds: Spelling) -> dict[str, Place]:
         """The examples of these spellings, from the top."""
@@ -69,9 +72,10 @@ def surveyed(values: pl.Series, rows: pl.Series, want: Want, decimal: str | None
         return values.cast(pl.String if want.role is Role.ID else pl.Null), Survey()
     if want.role is Role.ID:
         if want.whole and values.dtype.is_signed_integer() and values.dtype != pl.Int128:
-            return values.cast(pl.Int64), Survey(parsed=True)
-        ids = _ids(values, rows, want)
-        return ids, Survey(parsed=ids.dtype == pl.Int64, untidy=ids.dtype != pl.Int64)
+            ids = _as_key(values)
+        else:
+            ids = _ids(values, rows, want)
+        return ids, Survey(parsed=ids.dtype.is_integer(), untidy=ids.dtype == pl.String, long=ids.dtype == pl.Int64)
     if not want.used and (values.dtype.is_nested() or values.dtype in (pl.Binary, pl.Time, pl.Object)):
         return pl.repeat(None, len(values), dtype=pl.Null, eager=True), Survey()
     values = _plain(as_written(values) if want.computed else values, rows)
@@ -115,11 +119,13 @@ def smallest(values: pl.Series) -> pl.Series:
             if not ((some == some.floor()) & (some.abs() < 2**53)).all():
                 return values
         values = values.cast(pl.Int64)
-    if values.dtype == pl.Int8:
-        return values
-    # This is several times faster than `shrink_dtype`, which checks every value again as it casts.
-    low, high = (int(end or 0) for end in (values.min(), values.max()))  # type: ignore[arg-type]
-    return values.cast(_WHOLE[(max(high, ~low).bit_length() // 8).bit_length()], wrap_numerical=True)
+    return values if values.dtype == pl.Int8 else values.cast(_narrowest(values), wrap_numerical=True)
+
+
+def _narrowest(whole: pl.Series) -> type[pl.DataType]:
+    """With an unchecked cast, this is several times faster than `shrink_dtype`."""
+    low, high = (int(end or 0) for end in (whole.min(), whole.max()))  # type: ignore[arg-type]
+    return _WHOLE[(max(high, ~low).bit_length() // 8).bit_length()]
 
 
 def _plain(values: pl.Series, rows: pl.Series) -> pl.Series:
@@ -184,6 +190,10 @@ def _of_text(values: pl.Series, rows: pl.Series, want: Want) -> Survey:
     return survey
 
 
+def _as_key(ids: pl.Series) -> pl.Series:
+    return ids.cast(pl.Int64 if _narrowest(ids) == pl.Int64 else pl.Int32, wrap_numerical=True)
+
+
 def _ids(values: pl.Series, rows: pl.Series, want: Want) -> pl.Series:
     if not values.dtype.is_integer() and not values.dtype.is_decimal():
         exact = 2**24 if values.dtype == pl.Float32 else 2**53
@@ -196,7 +206,7 @@ def _ids(values: pl.Series, rows: pl.Series, want: Want) -> pl.Series:
     if values.dtype.is_numeric() and not (want.recode or want.missing):
         return runs.spread(written)
     if want.whole and (whole := written.cast(pl.Int64, strict=False)).cast(pl.String).equals(written):
-        return runs.spread(whole)
+        return runs.spread(_as_key(whole))
     ids = cleaned(written, want).replace([cell for cell in MARKERS if cell not in want.spelled], None)
     for pattern, fault, remedy in (
         (_SHORTENED, "was shortened by a spreadsheet, as in 1.23E+11", "save the ids as text, from their source"),

@@ -45,10 +45,10 @@ class Factor:
     """The reference first."""
 
     def encode(self, values: pl.Series, node: Node) -> tuple[Array, Array | None]:
-        numbers = np.arange(len(self.levels), dtype=np.int16)
+        numbers = np.arange(len(self.levels), dtype=np.int8 if len(self.levels) < 128 else np.int16)
         if values.dtype == pl.Categorical and not values.has_nulls():
             codes, known = values.to_physical().to_numpy(), self.levels.cast(values.dtype).to_physical().to_numpy()
-            lookup = np.full(max(known.max(), codes.max(initial=0)) + 1, UNSEEN, np.int16)
+            lookup = np.full(max(known.max(), codes.max(initial=0)) + 1, UNSEEN, numbers.dtype)
             lookup[known] = numbers
             return lookup.take(codes), numbers
         if is_text(self.levels):

@@ -5,6 +5,7 @@ from typing import IO, Any
 
 import polars as pl
 
+from riskset.data.memory import give_back
 from riskset.data.parts import Threads
 from riskset.designs.stages import Rows
 from riskset.report.folder import PRIVATE, Folder
@@ -30,6 +31,7 @@ def write_rows(folder: Folder, rows: Rows) -> None:
         with paths[number].open("wb") as file:
             write(file, *values)
 
+    give_back()
     with folder.creating(*names) as paths:
         if isinstance(first.runner, Threads):
             first.numbers().total(save, first, *others)

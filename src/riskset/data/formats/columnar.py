@@ -19,7 +19,8 @@ _PARQUET = (".parquet", ".pq")
 
 def open_table(path: Path, data: Data, names: Collection[str]) -> Table:
     if path.suffix.lower() in _PARQUET:
-        return Table(str(path), parquet.read_schema(path).names, partial(_row_groups, Stamped.of(path)))
+        file, about = Stamped.of(path), parquet.read_metadata(path)
+        return Table(str(path), about.schema.to_arrow_schema().names, partial(_row_groups, file), rows=about.num_rows)
     with _batches(path) as reader:
         return Table(str(path), reader.schema.names, partial(_record_batches, path))
 

@@ -16,7 +16,6 @@ from riskset.data.formats.lines import Layout, parse, records
 from riskset.data.formats.table import HEADER_ROWS, Block, Piece, Request, Stamped, Table, find_header, with_row_names
 from riskset.data.spellings import MARKERS, PATTERNS, Spelling
 from riskset.errors import InputError
-from riskset.numerics.arrays import Array
 from riskset.spec.data import Data
 from riskset.spec.study import Role
 
@@ -43,7 +42,9 @@ def open_table(path: Path, data: Data, names: Collection[str]) -> Table:
     header = with_row_names(_fitted(header, rows[:-1] or rows))
     plain = codecs.lookup(data.encoding).name == "utf-8" and path.suffix.lower() != ".gz"
     file_ = _File(path, data, separator, header, rows, lines[:above], _bytes(lines) // len(lines), plain)
-    return Table(str(path), header, file_.pieces, above + 1, separator)
+    return Table(
+        str(path), header, file_.pieces, above + 1, separator, rows=plain * path.stat().st_size // file_.line_bytes
+    )
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class _File:
             ids = [self.header.index(name) for name, want in request.columns.items() if want.role is Role.ID]
             cuts = self._cuts(size, ids[0] if ids else 0)
             return (partial(_stretch, file, start, end, layout) for start, end in pairwise(cuts))
-        return (partial(_held, np.frombuffer(text, np.uint8), layout) for text in self._in_order(size))
+        return (partial(parse, np.frombuffer(text, np.uint8), layout, True) for text in self._in_order(size))
 
     def _cuts(self, size: int, key: int) -> Iterator[int]:
         """The ends of lines, in the hope that none lies inside quotes. Parsing finds out."""
@@ -122,14 +123,7 @@ class _File:
 
 
 def _stretch(file: Stamped, start: int, end: int, layout: Layout) -> Block:
-    with file.checked().open("rb") as source:
-        source.seek(start)
-        return parse(source.read(end - start), layout, end == file.stamp[0])
-
-
-def _held(text: Array, layout: Layout) -> Block:
-    """An array, unlike bytes, can wait on disk."""
-    return parse(text.tobytes(), layout, True)
+    return parse(np.fromfile(file.checked(), np.uint8, end - start, offset=start), layout, end == file.stamp[0])
 
 
 def _text(path: Path, data: Data, newline: str | None) -> TextIO:

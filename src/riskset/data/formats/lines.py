@@ -46,9 +46,10 @@ class Layout:
     encoding: str
 
 
-def parse(text: bytes, layout: Layout, whole: bool) -> Block:
-    """`text` is UTF-8. Unless it is `whole`, it may end inside a cell."""
-    quoted = b'"' in text
+def parse(chars: Array, layout: Layout, whole: bool) -> Block:
+    """`chars` are UTF-8, in an array so that they can wait on disk. Unless `whole`, they may end inside a cell."""
+    quoted = any(ord('"') in chars[at : at + _BLOCK_BYTES] for at in range(0, len(chars), _BLOCK_BYTES))
+    text = chars.tobytes() if quoted else b""
     # Arrow takes a quote that follows a space for part of the cell.
     if quoted and any(before.encode() + b' "' in text for before in (layout.separator, " ")):
         return _by_line(text, layout, whole)
@@ -56,13 +57,13 @@ def parse(text: bytes, layout: Layout, whole: bool) -> Block:
     as_text = dict.fromkeys(["digit", "whole", "decimal"], "text")
     for change, markers in (({}, layout.markers), (wider, _ALL_MARKERS), (as_text, ())):
         with suppress(pa.ArrowInvalid):
-            frame = _by_arrow(text, layout, change, markers, quoted)
+            frame = _by_arrow(chars, layout, change, markers, quoted)
             if not quoted:
                 return Block.of(frame, layout.decimal)
             if (found := _row_starts(text, layout.separator)) and len(found[0]) == frame.height:
                 return Block(frame.with_columns(pl.Series(ROW, found[0], pl.UInt32)), found[1], layout.decimal)
             break
-    return _by_line(text, layout, whole)
+    return _by_line(chars.tobytes(), layout, whole)
 
 
 def records(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -72,12 +73,12 @@ def records(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[st
 
 
 def _by_arrow(
-    text: bytes, layout: Layout, change: Mapping[str, str], markers: Iterable[str], quoted: bool
+    chars: Array, layout: Layout, change: Mapping[str, str], markers: Iterable[str], quoted: bool
 ) -> pl.DataFrame:
     types = {str(at): _TYPES[change.get(guess, guess)] for at, guess in layout.columns.values()}
     names = list(map(str, range(layout.width)))
     table = arrow.read_csv(
-        pa.py_buffer(text),
+        pa.py_buffer(chars),
         arrow.ReadOptions(column_names=names, use_threads=False, block_size=_BLOCK_BYTES),
         arrow.ParseOptions(
             delimiter=layout.separator, quote_char=quoted and '"', newlines_in_values=quoted, ignore_empty_lines=False

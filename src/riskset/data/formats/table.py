@@ -77,6 +77,8 @@ class Table:
     """The number that the user sees beside the first row of data."""
     separator: str | None = None
     sheet: str | None = None
+    rows: int = 0
+    """About how many, where that is known without reading them."""
 
 
 def slices(frame: pl.DataFrame, request: Request) -> Iterator[Piece]:

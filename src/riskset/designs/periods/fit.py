@@ -10,7 +10,7 @@ import polars as pl
 from riskset import progress
 from riskset.cohort.periods.cohort import Cohort
 from riskset.cohort.sample import Sample
-from riskset.designs.periods.table import NAME, fitted_rows
+from riskset.designs.periods.table import NAME, fitted_rows, without_covariates
 from riskset.designs.stages import Fitted, Rows
 from riskset.estimators.periods.diagnostics import diagnose_weights
 from riskset.estimators.periods.method import Estimated, Method, Weighted
@@ -44,7 +44,8 @@ def fit_cohort(cohort: Cohort, names: Sequence[str], diagnose: bool) -> Fitted:
         rows = [row for name in chosen for row in fitted[name].again(batch)]
         return [row.filter(~pl.lit(pl.Series(batch.probabilities.failed)).gather("replicate")) for row in rows]
 
-    shares = [cohort.rows, probabilities.chances, weighted.outcome.copies, weighted.outcome.values]
+    keys = cohort.rows.derive(partial(without_covariates, study))
+    shares = [keys, probabilities.chances, weighted.outcome.copies, weighted.outcome.values]
     rows = Rows(NAME, study.data.subject, shares, partial(fitted_rows, study), "uncompressed")
     return Fitted(output, rows, refit, _batch(cohort))
 

@@ -31,6 +31,12 @@ def built_rows(study: PeriodStudy, frame: pl.DataFrame) -> pl.DataFrame:
     return user_rows(study, frame, [values(column(name)).alias(name) for name in [*study.columns(), *variables]], [])
 
 
+def without_covariates(study: PeriodStudy, frame: pl.DataFrame) -> pl.DataFrame:
+    """What `fitted_rows` needs."""
+    names = [*_roles(study), *_indicators(study).values(), OPEN, study.data.weight]
+    return pl.DataFrame([frame[name] for name in dict.fromkeys(names) if name])
+
+
 def fitted_rows(
     study: PeriodStudy, frame: pl.DataFrame, chances: Chances, copies: Copies, weights: Array
 ) -> pl.DataFrame:
@@ -58,18 +64,8 @@ def user_rows(
     study: PeriodStudy, frame: pl.DataFrame, data: Iterable[pl.Series], fitted: Iterable[pl.Series]
 ) -> pl.DataFrame:
     """The open periods. A column of the data whose name is taken gets the prefix `data.`."""
-    outcomes = [*study.stops, *filter(None, [study.outcome.value])]
-    indicators = {
-        "source_row": ROW,
-        "eligible": ELIGIBLE,
-        "reaches_treatment": REACHED,
-        f"at_risk.{study.treatment.column}": DECIDES,
-        **{f"at_risk.{name}": at_risk(name) for name in outcomes},
-        **{f"follows.{name}": follows(name) for name in study.regimes},
-    }
-    own = [*(frame[source].alias(name) for name, source in indicators.items()), *fitted]
-    roles = [study.data.subject, study.timing.index, study.treatment.column, *outcomes]
-    given = {each.name: each for each in [*frame.select(roles), *data]}
+    own = [*(frame[source].alias(name) for name, source in _indicators(study).items()), *fitted]
+    given = {each.name: each for each in [*frame.select(_roles(study)), *data]}
     taken = {each.name for each in own}
     indicator = [name for name, role in study.roles().items() if role == Role.INDICATOR]
     types = {study.timing.index: pl.Int64, **dict.fromkeys(indicator, pl.Int8)}
@@ -79,6 +75,25 @@ def user_rows(
     ]
     table = pl.DataFrame([*columns, *own])
     return table if frame[OPEN].all() else table.filter(frame[OPEN])
+
+
+def _outcomes(study: PeriodStudy) -> list[str]:
+    return [*study.stops, *filter(None, [study.outcome.value])]
+
+
+def _roles(study: PeriodStudy) -> list[str]:
+    return [study.data.subject, study.timing.index, study.treatment.column, *_outcomes(study)]
+
+
+def _indicators(study: PeriodStudy) -> dict[str, str]:
+    return {
+        "source_row": ROW,
+        "eligible": ELIGIBLE,
+        "reaches_treatment": REACHED,
+        f"at_risk.{study.treatment.column}": DECIDES,
+        **{f"at_risk.{name}": at_risk(name) for name in _outcomes(study)},
+        **{f"follows.{name}": follows(name) for name in study.regimes},
+    }
 
 
 def _plain(values: pl.Series, dtype: type[pl.DataType]) -> pl.Series:
