@@ -14,7 +14,6 @@ from riskset.data.formats import files_of
 from riskset.data.formats.table import Table
 from riskset.data.ids import coded
 from riskset.data.join import joined
-from riskset.data.memory import give_back
 from riskset.data.parts import Parts, Runner
 from riskset.data.reading import Source, find_column, open_tables, read_pieces
 from riskset.data.wants import Want, wants_of
@@ -88,7 +87,6 @@ def read_parts(study: Study, source: Source, runner: Runner) -> Parts[pl.DataFra
     parts = parts.consume(partial(wide.lengthened, names) if wide else lambda frame: frame[names])
     if only_key:
         parts = coded(parts, str(data.subject))
-    give_back()
     return parts
 
 

@@ -62,11 +62,13 @@ def so_far_in(frame: pl.DataFrame, flag: pl.Expr) -> pl.Series:
     (raised,) = flags_in(frame, [flag])
     if not raised.any():
         return raised
-    edges = np.append(np.flatnonzero(frame[POSITION].to_numpy() == 0), frame.height)
-    rows = np.append(np.flatnonzero(raised.to_numpy()), frame.height)
+    edges = np.append(np.flatnonzero(opens := frame[POSITION].to_numpy() == 0), frame.height)
+    flags = raised.to_numpy()
+    opens[1:] |= ~flags[:-1]
+    rows = np.append(np.flatnonzero(flags & opens), frame.height)
     turns = np.minimum(rows[np.searchsorted(rows, edges[:-1])], edges[1:])
     lengths = np.column_stack([turns - edges[:-1], edges[1:] - turns]).ravel()
-    return pl.Series(np.tile([False, True], len(turns)).repeat(lengths))
+    return pl.Series(np.tile(np.arange(2, dtype=np.int8), len(turns)).repeat(lengths)) == 1
 
 
 def earlier(flag: pl.Expr) -> pl.Expr:

@@ -73,8 +73,8 @@ def tabulated(matrices: Parts[Matrix], responses: Parts[Response], sample: Sampl
 
 def _outline(matrix: Matrix, response: Response) -> tuple[Matrix, list[bool]]:
     empty = Matrix(0, matrix.width, tuple(each.taken(np.arange(0)) for each in matrix.features), matrix.terms)
-    long = matrix.size >= LEAST_RUN * len(run_starts(response.subject))
-    return empty, [long and each.is_fixed(response.subject) for each in matrix.features]
+    starts = run_starts(response.subject)
+    return empty, [matrix.size >= LEAST_RUN * len(starts) and each.is_fixed(starts) for each in matrix.features]
 
 
 def _code(fixed: Sequence[bool], matrix: Matrix, response: Response) -> _Coded | None:
@@ -85,13 +85,16 @@ def _code(fixed: Sequence[bool], matrix: Matrix, response: Response) -> _Coded |
     values = [each.taken(slice(None)).values.ravel() for each in varying]
     ends = [(int(x.min()), int(x.max())) if len(x) else (0, 0) for x in values]
     spans = [high - low + 1 for low, high in ends]
-    if prod(spans) > _MOST_CODES or not all(each.is_fixed(response.subject) for each in steady):
+    if prod(spans) > _MOST_CODES:
+        return None
+    starts = run_starts(response.subject)
+    if not all(each.is_fixed(starts) for each in steady):
         return None
     code = np.zeros(matrix.size, np.int32)
     for x, (low, _), span in zip(values, ends, spans, strict=True):
         code *= span
         code += np.subtract(x, low, dtype=np.int64) if low else x
-    (codes, pattern), starts = _numbered(code.astype(np.intp), prod(spans)), run_starts(response.subject)
+    codes, pattern = _numbered(code.astype(np.intp), prod(spans))
     digits = (digit + low for digit, (low, _) in zip(np.unravel_index(codes, spans), ends, strict=True))
     patterns = [
         Feature(x if each.table is not None else x[None], each.table) for each, x in zip(varying, digits, strict=True)

@@ -26,17 +26,13 @@ class Inputs:
 
     frame: pl.DataFrame
     index: Array | None = None
-    """The rows of `frame`, each as often as it is used. The default is all."""
+    """The rows of `frame`, in rising order, each as often as it is used. The default is all."""
     own: dict[Node, pl.Series] = field(default_factory=dict)
     """Inputs that differ between the uses of one row, with a value for each."""
 
     @property
     def size(self) -> int:
         return self.frame.height if self.index is None else len(self.index)
-
-    def subjects(self) -> Array:
-        subjects = self.frame[SUBJECT].to_numpy()
-        return subjects if self.index is None else subjects.take(self.index)
 
     def values(self, node: Node) -> pl.Series:
         if node in self.own:
@@ -67,11 +63,13 @@ class Feature:
             else self.table[first:].take(values, axis=1)
         )
 
-    def is_fixed(self, subjects: Array) -> bool:
-        """Whether it never changes within a subject. The first few rows settle most that do."""
+    def is_fixed(self, starts: Array) -> bool:
+        """Whether it changes nowhere but at `starts`. The first few rows settle most that do."""
         for rows in (slice(2000), slice(None)):
-            values, labels = self.taken(rows).values, subjects[rows]
-            if ((values[..., 1:] != values[..., :-1]) & (labels[1:] == labels[:-1])).any():
+            values = self.taken(rows).values
+            changes = values[..., 1:] != values[..., :-1]
+            changes[..., starts[1 : np.searchsorted(starts, values.shape[-1])] - 1] = False
+            if changes.any():
                 return False
         return True
 
@@ -131,10 +129,16 @@ class Matrix:
         """The same matrix, whose `columns` hold once for each subject what never changes within one, if that pays."""
         if self.size < _MANY_ROWS or SUBJECT not in inputs.frame:
             return self
-        edges = np.append(run_starts(subjects := inputs.subjects()), self.size)
+        source = run_starts(inputs.frame[SUBJECT].to_numpy())
+        edges = np.append(source, inputs.frame.height)
+        if inputs.index is not None:
+            edges = np.unique(np.searchsorted(inputs.index, edges.astype(inputs.index.dtype))).astype(np.intp)
         if self.size < LEAST_RUN * len(edges) or (lengths := np.diff(edges)).max() > _MANY_ROWS:
             return self
-        constant = [feature.is_fixed(subjects) for feature in self.features]
+        constant = [
+            each.is_fixed(edges[:-1]) if each.index is None else replace(each, index=None).is_fixed(source)
+            for each in self.features
+        ]
         is_fixed = np.array([all(constant[number] for number, _ in term) for term in self.terms], bool)
         # Values that are no larger than their index may as well be kept in its place.
         kept = tuple(

@@ -2,7 +2,7 @@
 
 import platform
 from concurrent.futures import Future
-from hashlib import file_digest, sha256
+from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
 from threading import Thread
@@ -53,6 +53,10 @@ def _data_hashes(study: Study, source: Source) -> list[dict[str, str | None]]:
         stream = source.write_ipc(None, compat_level=pl.CompatLevel.oldest())
         hashes.append({"file": None, "sha256": sha256(stream.getbuffer()).hexdigest()})
     for path in input_files(study, source):
+        digest = sha256()
         with path.open("rb") as file:
-            hashes.append({"file": path.name, "sha256": file_digest(file, "sha256").hexdigest()})
+            # After each of `file_digest`'s small reads, this thread would wait for the interpreter's lock.
+            while chunk := file.read(1 << 23):
+                digest.update(chunk)
+        hashes.append({"file": path.name, "sha256": digest.hexdigest()})
     return hashes

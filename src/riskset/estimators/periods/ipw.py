@@ -78,8 +78,9 @@ def weighted_sums(
 ) -> Array:
     """The total weight and the weighted response, (2, resamples, regimes, periods)."""
     regimes, y = len(weighting.regimes) or 1, cells(frame, str(weighting.column), copies.rows)
-    cell = copies.regime * np.intp(size) + cells(frame, PERIOD, copies.rows)
-    weights, some = weights * units.weights.take(cells(frame, SUBJECT, copies.rows), axis=1), np.flatnonzero(y)
+    cell, some = copies.cells(frame, size), np.flatnonzero(y != 0)
+    if (units.weights != 1).any() or len(units.weights) > 1:
+        weights = weights * units.weights.take(cells(frame, SUBJECT, copies.rows), axis=1)
     sums = [sum_by(weights, cell, regimes * size), sum_by(weights[:, some] * y[some], cell[some], regimes * size)]
     return np.reshape(sums, (2, len(weights), regimes, size))
 

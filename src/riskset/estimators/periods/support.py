@@ -8,7 +8,6 @@ import polars as pl
 
 from riskset.audit.rules.weights import audit_weights
 from riskset.cohort.periods.cohort import Cohort
-from riskset.cohort.periods.columns import PERIOD
 from riskset.estimators.output import Output
 from riskset.estimators.periods.rows import cells
 from riskset.estimators.periods.weights import Copies, Weights
@@ -115,9 +114,7 @@ def _tally_part(
     raw: Array,
     values: Array,
 ) -> _Tally:
-    cell, w = cells(frame, PERIOD, copies.rows).astype(np.intp), values[0]
-    if shape[0] > 1:
-        cell += copies.regime * np.intp(shape[1])
+    cell, w = copies.cells(frame, shape[1]), values[0]
     least, most = np.full(shape, np.inf), np.full(shape, -np.inf)
     np.minimum.at(least.reshape(-1), cell, w)
     np.maximum.at(most.reshape(-1), cell, w)

@@ -28,6 +28,11 @@ class Copies:
     regime: Array
     """Each copy's regime, by its number in the analysis; all 0 without regimes."""
 
+    def cells(self, frame: pl.DataFrame, periods: int) -> Array:
+        """Each copy's place in a table of regimes by periods."""
+        cell = cells(frame, PERIOD, self.rows).astype(np.intp)
+        return np.asarray(cell + self.regime * np.intp(periods) if self.regime.any() else cell)
+
 
 @dataclass(frozen=True)
 class Weighting:
@@ -79,11 +84,11 @@ def running_weights(
     later = [key for key in used if study.place(key[0]) >= place]
 
     def factor(keys: Sequence[tuple[str, bool]], member: int) -> Array:
-        product = np.ones(frame.height, np.result_type(np.float32, *(chances[key] for key in keys)))
+        product: Array = np.broadcast_to(np.float32(1), frame.height)
         for key in keys:
             chance = chances[key][member]
             chance = np.where(exempt, 1, chance) if key[0] == treatment and exempt is not False else chance
-            (np.multiply if key[1] else np.divide)(product, chance, out=product)
+            product = product * chance if key[1] else product / chance
         return product
 
     weights = np.empty((max(map(len, chances.values()), default=1), frame.height))
