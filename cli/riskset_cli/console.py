@@ -14,7 +14,7 @@ import typer
 from rich.console import Console
 
 PIPE_WIDTH = 120
-_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
 
 
 def stdout() -> Console:
@@ -70,7 +70,8 @@ def running(jobs: int | None = None, quiet: bool = False, show_rows: bool = Fals
 
 
 def _keep_freed_memory() -> None:
-    """glibc would hand each freed array back to the system, and pay for every page of the next one."""
+    """The allocators of polars and glibc would hand each freed array back, and pay for every page of the next one."""
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "oversize_threshold:0")
     if platform.libc_ver()[0] == "glibc":
         for parameter, size in ((_TRIM_THRESHOLD, 64 << 20), (_MMAP_THRESHOLD, 32 << 20)):
             ctypes.CDLL(None).mallopt(parameter, size)

@@ -22,8 +22,7 @@ from riskset.numerics.rank import independent, is_sound, whitening
 
 STRIDE = 17
 """A first look at many rows takes every seventeenth: a prime, so that it falls on every period."""
-FIRST_PARTS = 4
-"""It may do with about so many parts."""
+_FIRST_ROWS = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -129,6 +128,11 @@ class Basis:
             raise FitError.of(message, remedy, self.coding.formula.root.location)
 
 
+def first_step(rows: int, parts: int) -> int:
+    """The very first look at so many rows may do with every so many parts."""
+    return max(min(rows // _FIRST_ROWS, parts // 2), 1)
+
+
 def _is_large(size: int, width: int) -> bool:
     return size > STRIDE * max(2000, 50 * width)
 
@@ -147,8 +151,9 @@ def _root(matrices: Parts[Matrix], size: int, width: int) -> Array:
             root = np.asarray(np.linalg.qr(np.vstack([root, x.T]), mode="r"))
         return [root]
 
-    looks = [(matrices.every(-(-len(matrices) // FIRST_PARTS)), STRIDE), (matrices, STRIDE)]
-    for parts, stride in [*looks[len(matrices) <= FIRST_PARTS :] * _is_large(size, width), (matrices, 1)]:
+    looks = [(first_step(size, len(matrices)), STRIDE), (1, STRIDE)] * _is_large(size, width)
+    for step, stride in dict.fromkeys([*looks, (1, 1)]):
+        parts = matrices.every(step)
         gram, rows = parts.total(lambda matrix, by=stride: products(matrix.thinned(by) if by > 1 else matrix))
         if not np.isfinite(gram).all():
             return gram

@@ -9,11 +9,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from math import prod
+from operator import itemgetter
 
 import numpy as np
 
 from riskset.cohort.sample import Sample, Units
 from riskset.data.parts import Parts
+from riskset.models.basis import STRIDE
 from riskset.models.matrix import LEAST_RUN, Feature, Matrix
 from riskset.models.regression import Response
 from riskset.numerics.arrays import Array, distinct_columns, run_starts
@@ -52,10 +54,10 @@ class _Coded:
 
 
 def tabulated(matrices: Parts[Matrix], responses: Parts[Response], sample: Sample, most: int) -> Cells | None:
-    """None if the table would have over `most` cells. The first part says which features are fixed."""
-    first, its_response = (parts.every(len(parts)) for parts in (matrices, responses))
-    empty, fixed = next(first.each(_outline, its_response))
-    for some, their_responses in ((first, its_response), (matrices, responses)):
+    """None if the table would have over `most` cells. A trial on the first part spares most others a pass."""
+    trial = matrices.every(len(matrices)).derive(_trial, responses.every(len(matrices)))
+    empty, fixed = next(trial.each(itemgetter(2, 3)))
+    for some, their_responses in ((trial.derive(itemgetter(0)), trial.derive(itemgetter(1))), (matrices, responses)):
         coded = some.derive(partial(_code, fixed), their_responses)
         sides = list(coded.each(lambda each: (each.kinds, each.patterns) if each else ()))
         if not all(sides):
@@ -71,10 +73,13 @@ def tabulated(matrices: Parts[Matrix], responses: Parts[Response], sample: Sampl
     return Cells(replace(empty, size=len(kind), features=features), response, weights > 0, of_row)
 
 
-def _outline(matrix: Matrix, response: Response) -> tuple[Matrix, list[bool]]:
+def _trial(matrix: Matrix, response: Response) -> tuple[Matrix, Response, Matrix, list[bool]]:
+    """Some of the rows; none of them; and whether each feature seems fixed."""
     empty = Matrix(0, matrix.width, tuple(each.taken(np.arange(0)) for each in matrix.features), matrix.terms)
+    long = matrix.size >= LEAST_RUN * len(run_starts(response.subject))
+    matrix, response = matrix.thinned(STRIDE), response.thinned(STRIDE)
     starts = run_starts(response.subject)
-    return empty, [matrix.size >= LEAST_RUN * len(starts) and each.is_fixed(starts) for each in matrix.features]
+    return matrix, response, empty, [long and each.is_fixed(starts) for each in matrix.features]
 
 
 def _code(fixed: Sequence[bool], matrix: Matrix, response: Response) -> _Coded | None:

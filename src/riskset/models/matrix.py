@@ -97,7 +97,7 @@ class Matrix:
 
         `batch` shortens them. `cuts`, from 0 to the size, says where they end instead.
         """
-        cuts = cuts or [*range(0, self.size, _block_rows(self.width, batch)), self.size]
+        cuts = cuts or [*range(0, self.size, _block_rows(self.width, batch, dtype)), self.size]
         space: Array = np.empty(self.width * np.diff(cuts).max(initial=0), dtype)
         for start, stop in pairwise(cuts):
             rows = slice(start, stop)
@@ -194,7 +194,7 @@ class _Split:
 
     def columns(self, batch: int, dtype: type) -> Iterator[tuple[slice, Columns]]:
         size = self.varying.size
-        count = -(-size // _block_rows(self.varying.width + self.fixed.width * self.fixed.size // size, batch))
+        count = -(-size // _block_rows(self.varying.width + self.fixed.width * self.fixed.size // size, batch, dtype))
         cuts = np.unique(np.searchsorted(self.edges, np.arange(count + 1) * size // count))
         blocks = self.varying.blocks(batch, dtype, self.edges[cuts].tolist())
         for (rows, x), (own, fixed) in zip(blocks, self.fixed.columns(batch, dtype, cuts.tolist()), strict=True):
@@ -202,5 +202,5 @@ class _Split:
             yield rows, BySubject(x, fixed, edges[:-1], edges[1:] - edges[:-1], self.is_fixed)
 
 
-def _block_rows(width: int, batch: int) -> int:
-    return min(max(BLOCK_CELLS // max(width, 4 * batch), 512), 1 << 17)
+def _block_rows(width: int, batch: int, dtype: type) -> int:
+    return min(max(BLOCK_CELLS // max(width, 4 * batch), 512), 1 << 17) * (2 if dtype is np.float32 else 1)

@@ -8,7 +8,7 @@ import numpy as np
 from riskset.cohort.sample import Sample, Units
 from riskset.data.parts import Parts, Threads
 from riskset.errors import FitError
-from riskset.models.basis import FIRST_PARTS, STRIDE
+from riskset.models.basis import STRIDE, first_step
 from riskset.models.cells import Cells, tabulated
 from riskset.models.matrix import Matrix
 from riskset.models.regression import Fit, Regression, Response
@@ -107,7 +107,7 @@ class Problem:
         members, everyone = np.flatnonzero(self._weight > 0), np.arange(self.size)
         thinned = self._thinned() if self.regression.basis.is_large and len(members) == self.size else None
         if thinned and near is None:
-            near = thinned._roughly()
+            near = thinned._roughly(first_step(self.regression.basis.size, len(self.matrices)))
         if near is None or np.isnan(near.theta).any() or near.flat.any():
             return self._finish(self._start(), members, self.tolerance)
         theta = np.broadcast_to(near.theta, (self.size, near.theta.shape[1]))
@@ -160,10 +160,10 @@ class Problem:
             self, regression=replace(self.regression, basis=basis), matrices=matrices, responses=responses, _left=None
         )
 
-    def _roughly(self) -> Fit:
+    def _roughly(self, step: int = 1) -> Fit:
         """Near enough to start from. NaN if that is not soon reached, as under separation."""
-        near, step = None, len(self.matrices) // FIRST_PARTS
-        if self.regression.basis.is_large and step > 1:
+        near = None
+        if step > 1:
             sample = replace(self.sample, units=self.sample.units.every(step))
             few = replace(self, matrices=self.matrices.every(step), responses=self.responses.every(step), sample=sample)
             near = few._roughly()

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 from unicodedata import normalize
 
@@ -88,7 +89,9 @@ def slices(frame: pl.DataFrame, request: Request) -> Iterator[Piece]:
 
 def frame_of(table: Any) -> pl.DataFrame:
     """An Arrow table in single chunks. Taken whole, every column would be copied if any had several."""
-    return pl.DataFrame([pl.Series(name, table[name]).rechunk() for name in table.column_names])
+    # Given Arrow's own objects and not just their streams, polars would import all of Arrow's functions.
+    streams = (SimpleNamespace(__arrow_c_stream__=column.__arrow_c_stream__) for column in table.columns)
+    return pl.DataFrame(dict(zip(table.column_names, (pl.Series(each).rechunk() for each in streams), strict=True)))
 
 
 def fold(name: str) -> str:
