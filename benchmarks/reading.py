@@ -20,7 +20,7 @@ from riskset.data.runners import runner_for
 from riskset.data.source import read_parts
 
 STUDY = Path(__file__).parent / "jobs" / "cohort.yaml"
-REPEATS = 3
+REPEATS = 7
 
 
 def measure(reader: str, path: Path) -> tuple[float, float, float, int]:

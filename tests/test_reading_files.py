@@ -9,6 +9,7 @@ import polars as pl
 import polars_readstat
 import pytest
 import xlsxwriter
+from pyarrow import parquet
 
 from reading_support import parts_of, read, refusal, study_of, with_x
 from riskset.data.source import input_files, resolve
@@ -276,3 +277,14 @@ def test_single_precision_compares_as_it_was_written(tmp_path):
         tmp_path / "x.parquet"
     )
     assert parts_of(tmp_path, path="x.parquet", model="I(x <= 2.7)")[0]["x"][0] == 2.7
+
+
+def test_the_far_dates_of_a_warehouse(tmp_path):
+    table = TABLE.head(2).with_columns(x=pl.Series([datetime(9999, 12, 31), datetime(1600, 1, 1)])).to_arrow()
+    parquet.write_table(table, tmp_path / "data.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
+    assert read(tmp_path, path="data.parquet")["x"].to_list() == [date(9999, 12, 31), date(1600, 1, 1)]
+
+
+def test_a_parquet_file_without_rows(tmp_path):
+    TABLE.clear().write_parquet(tmp_path / "data.parquet")
+    assert "no rows" in refusal(tmp_path, path="data.parquet")

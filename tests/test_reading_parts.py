@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
+from pyarrow import parquet
 
 from reading_support import parts_of, read, refusal, with_x
 from riskset.data import cut, source
@@ -113,3 +114,29 @@ def test_any_text_that_a_csv_writer_quotes_comes_back(tmp_path, seed):
     found = read(tmp_path, table.write_csv(line_terminator=ending, quote_style=style), data="types: {x: text}")
     assert found["x"].to_list() == cells
     assert found["<row>"].to_list() == np.cumsum([2, *(1 + cell.count("\n") for cell in cells[:-1])]).tolist()
+
+
+@pytest.mark.parametrize("group", [7, 60, 10_000])
+def test_row_groups_of_any_size_with_their_own_dictionaries(tmp_path, group):
+    level = pl.when(pl.col("x") % 11 > 0).then(pl.format("level {}", pl.col("x") // 150))
+    table = cohort().with_columns(x=level).with_columns(pl.col("x").alias("unused.x"))
+    parquet.write_table(table.to_arrow(), tmp_path / "data.parquet", row_group_size=group)
+    found = read(tmp_path, path="data.parquet")
+    assert found["x"].to_list() == table["x"].to_list()
+    assert found["<row>"].to_list() == list(range(1, table.height + 1))
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+@pytest.mark.parametrize("last", [-5, 2**31 - 1, 2**31, 2**32 + 7, -(2**31) - 1, 2**63 - 1])
+def test_whole_ids_of_any_size_stay_as_written(tmp_path, suffix, last):
+    table = cohort().with_columns(pl.col("id").replace(119, last)).sort("t", "x")
+    getattr(table, f"write_{suffix}")(tmp_path / f"data.{suffix}")
+    parts = parts_of(tmp_path, path=f"data.{suffix}")
+    assert sum(part["id"].n_unique() for part in parts) == 120
+    assert pl.concat(parts, how="vertical_relaxed").sort("<row>")["id"].to_list() == list(map(str, table["id"]))
+
+
+@pytest.mark.parametrize("end", [127, 128, -128, -129, 32_767, 32_768, -32_769, 2**31, -(2**31), -(2**31) - 1, 2**52])
+def test_narrow_types_lose_nothing(tmp_path, end):
+    cohort().head(2).with_columns(x=pl.Series([0, end])).write_parquet(tmp_path / "data.parquet")
+    assert read(tmp_path, path="data.parquet")["x"].to_list() == [0, end]

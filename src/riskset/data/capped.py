@@ -7,7 +7,7 @@ from time import monotonic
 from typing import Any, TypeVar
 
 from riskset.data.mapped import Mapping, copied, spilled
-from riskset.data.memory import resident
+from riskset.data.memory import give_back, resident
 from riskset.data.packing import Packed
 from riskset.data.parts import Threads
 
@@ -25,7 +25,7 @@ class Capped(Threads):
 
     def __init__(self, jobs: int, task_limit: int, room: int) -> None:
         super().__init__(jobs, task_limit)
-        self.room, self._roomy_until = room, 0.0
+        self.room, self._roomy_until, self._tidied = room, 0.0, False
 
     def store(self, values: Iterable[Any]) -> list[Any]:
         return [self._held(value, []) for value in values]
@@ -40,7 +40,10 @@ class Capped(Threads):
         """Looking costs more than a small task does, and memory fills no faster than a few bytes a nanosecond."""
         if monotonic() < self._roomy_until:
             return False
-        free = self.room - resident()
+        if (free := self.room - resident()) <= 0 and not self._tidied:
+            self._tidied = True
+            give_back()
+            free = self.room - resident()
         self._roomy_until = monotonic() + min(free / 1e10 / self.jobs, 0.05)
         return free <= 0
 

@@ -47,7 +47,8 @@ def resident() -> int:
 def give_back() -> None:
     """Return to the system what has been freed."""
     if arrow := sys.modules.get("pyarrow"):
-        arrow.system_memory_pool().release_unused()
+        for pool in (arrow.default_memory_pool(), arrow.system_memory_pool()):
+            pool.release_unused()
 
 
 def _group_limits() -> Iterator[int]:

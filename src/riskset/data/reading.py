@@ -133,7 +133,9 @@ def _look(
         }
     except Flaw as flaw:
         return None, [flaw.with_traceback(None)]
-    kept = pl.DataFrame({ROW: frame[ROW]} | {name: values for name, (values, _) in seen.items()})
+    kept = pl.DataFrame({name: values for name, (values, _) in seen.items()})
+    # Where no row is left out, their numbers need not be kept.
+    kept = kept if frame.height == block.rows else kept.hstack([frame[ROW]])
     return kept, [_Report(block.rows, frame.height, {name: survey for name, (_, survey) in seen.items()})]
 
 
@@ -154,7 +156,8 @@ def _converted(
     columns: Mapping[str, Want], plan: Mapping[str, Conversion], frame: pl.DataFrame, first_row: int
 ) -> pl.DataFrame:
     values = {str(name): plan[want.name](frame[name], want) for name, want in columns.items()}
-    return pl.DataFrame({ROW: frame[ROW] + first_row} | values)
+    every = partial(pl.int_range, first_row, first_row + frame.height, dtype=pl.UInt32, eager=True)
+    return pl.DataFrame({ROW: frame[ROW] + first_row if ROW in frame else every()} | values)
 
 
 def _with_folders(table: Table, file: Path, source: Path) -> Table:

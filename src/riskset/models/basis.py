@@ -17,6 +17,7 @@ from riskset.models.atoms import UNSEEN, Factor
 from riskset.models.coding import Coding
 from riskset.models.columns import Columns
 from riskset.models.matrix import Inputs, Matrix
+from riskset.models.split import by_subject
 from riskset.numerics.arrays import Array
 from riskset.numerics.rank import independent, is_sound, whitening
 
@@ -47,7 +48,7 @@ class Basis:
         if not size:
             raise FitError.of(f"{owner} has no rows to be fitted on", "check who is at risk", formula.root.location)
         coding = Coding.learn(formula, inputs)
-        matrices = inputs.derive(lambda part: coding.matrix(part).by_subject(part))
+        matrices = inputs.derive(lambda part: by_subject(coding.matrix(part), part))
         root = _root(matrices, size, len(coding.names))
         if not np.isfinite(root).all():
             raise FitError.of(f"{owner} has values too large to square", "rescale them", formula.root.location)

@@ -16,8 +16,9 @@ import numpy as np
 from riskset.cohort.sample import Sample, Units
 from riskset.data.parts import Parts
 from riskset.models.basis import STRIDE
-from riskset.models.matrix import LEAST_RUN, Feature, Matrix
+from riskset.models.matrix import Feature, Matrix
 from riskset.models.regression import Response
+from riskset.models.split import LEAST_RUN
 from riskset.numerics.arrays import Array, distinct_columns, run_starts
 
 _MOST_CELLS, _MOST_CODES = 1 << 20, 1 << 22
@@ -53,8 +54,8 @@ class _Coded:
     """Of each row."""
 
 
-def tabulated(matrices: Parts[Matrix], responses: Parts[Response], sample: Sample, most: int) -> Cells | None:
-    """None if the table would have over `most` cells. A trial on the first part spares most others a pass."""
+def tabulated(matrices: Parts[Matrix], responses: Parts[Response], sample: Sample, rows: int) -> Cells | None:
+    """None unless the table is small beside the rows. A trial on the first part spares most others a pass."""
     trial = matrices.every(len(matrices)).derive(_trial, responses.every(len(matrices)))
     empty, fixed = next(trial.each(itemgetter(2, 3)))
     for some, their_responses in ((trial.derive(itemgetter(0)), trial.derive(itemgetter(1))), (matrices, responses)):
@@ -63,14 +64,14 @@ def tabulated(matrices: Parts[Matrix], responses: Parts[Response], sample: Sampl
         if not all(sides):
             return None
         kinds, patterns = (distinct_columns(np.hstack(side))[0] for side in zip(*sides, strict=True))
-        if kinds.shape[1] * patterns.shape[1] > min(most, _MOST_CELLS):
+        if kinds.shape[1] * patterns.shape[1] > min(rows // 3, 2 * rows // len(matrices), _MOST_CELLS):
             return None
     of_row, weights = coded.derive_and_total(partial(_count, kinds, patterns, sample.uniform), responses, sample.units)
-    kind, pattern = np.divmod(np.flatnonzero(weights), patterns.shape[1])
+    kind, pattern = np.divmod(np.flatnonzero(filled := weights > 0), patterns.shape[1])
     numbers = {True: iter(kinds[:, kind]), False: iter(patterns[:, pattern])}
     features = tuple(_feature(each, numbers[same]) for each, same in zip(empty.features, fixed, strict=True))
-    response = Response(next(numbers[False]).astype(np.int8)[None], kind, weights[None, weights > 0].astype(float))
-    return Cells(replace(empty, size=len(kind), features=features), response, weights > 0, of_row)
+    response = Response(next(numbers[False]).astype(np.int8)[None], kind, weights[None, filled].astype(float))
+    return Cells(replace(empty, size=len(kind), features=features), response, filled, of_row)
 
 
 def _trial(matrix: Matrix, response: Response) -> tuple[Matrix, Response, Matrix, list[bool]]:

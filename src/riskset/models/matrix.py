@@ -8,16 +8,12 @@ from math import prod
 import numpy as np
 import polars as pl
 
-from riskset.language.layout import SUBJECT
 from riskset.language.syntax import Node
-from riskset.models.columns import BySubject, Columns, WithFactor
-from riskset.numerics.arrays import Array, run_starts
+from riskset.models.columns import Columns, WithFactor
+from riskset.numerics.arrays import Array
 
 BLOCK_CELLS = 1 << 20
 MANY_LEVELS = 16
-LEAST_RUN = 8
-"""With fewer rows a subject than this, little is saved by looking at each subject once."""
-_MANY_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -54,7 +50,7 @@ class Feature:
         return self.table is not None and self.table.ndim == 1
 
     def columns(self, rows: slice, first: int) -> Array:
-        values = self.values[..., rows] if self.index is None else self.values.take(self.index[rows], axis=-1)
+        values = self._at(rows)
         if self.table is None:
             return values
         return (
@@ -66,7 +62,7 @@ class Feature:
     def is_fixed(self, starts: Array) -> bool:
         """Whether it changes nowhere but at `starts`. The first few rows settle most that do."""
         for rows in (slice(2000), slice(None)):
-            values = self.taken(rows).values
+            values = self._at(rows)
             changes = values[..., 1:] != values[..., :-1]
             changes[..., starts[1 : np.searchsorted(starts, values.shape[-1])] - 1] = False
             if changes.any():
@@ -74,8 +70,10 @@ class Feature:
         return True
 
     def taken(self, rows: slice | Array) -> "Feature":
-        values = self.values[..., rows] if self.index is None else self.values.take(self.index[rows], axis=-1)
-        return Feature(np.ascontiguousarray(values), self.table)
+        return Feature(np.ascontiguousarray(self._at(rows)), self.table)
+
+    def _at(self, rows: slice | Array) -> Array:
+        return self.values[..., rows] if self.index is None else self.values.take(self.index[rows], axis=-1)
 
 
 Product = tuple[tuple[int, int], ...]
@@ -88,7 +86,6 @@ class Matrix:
     width: int
     features: tuple[Feature, ...]
     terms: tuple[Product, ...]
-    split: "_Split | None" = None
 
     def blocks(
         self, batch: int = 1, dtype: type = np.float64, cuts: Sequence[int] = ()
@@ -97,7 +94,7 @@ class Matrix:
 
         `batch` shortens them. `cuts`, from 0 to the size, says where they end instead.
         """
-        cuts = cuts or [*range(0, self.size, _block_rows(self.width, batch, dtype)), self.size]
+        cuts = cuts or [*range(0, self.size, block_rows(self.width, batch, dtype)), self.size]
         space: Array = np.empty(self.width * np.diff(cuts).max(initial=0), dtype)
         for start, stop in pairwise(cuts):
             rows = slice(start, stop)
@@ -106,15 +103,13 @@ class Matrix:
     def columns(
         self, batch: int = 1, dtype: type = np.float64, cuts: Sequence[int] = ()
     ) -> Iterator[tuple[slice, Columns]]:
-        """`blocks` in their cheapest form."""
-        if self.split:
-            yield from self.split.columns(batch, dtype)
-        elif (at := self._large_factor()) is None:
+        """`blocks`, with a factor of many levels kept as levels."""
+        if (at := self.large_factor()) is None:
             yield from ((rows, Columns(x)) for rows, x in self.blocks(batch, dtype, cuts))
         else:
-            ((number, first),), widths = self.terms[at], self._widths()
+            ((number, first),), widths = self.terms[at], self.widths()
             own, levels = slice(sum(widths[:at]), sum(widths[: at + 1])), replace(self.features[number], table=None)
-            for rows, x in self._with([term != self.terms[at] for term in self.terms]).blocks(batch, dtype, cuts):
+            for rows, x in self.with_terms([term != self.terms[at] for term in self.terms]).blocks(batch, dtype, cuts):
                 yield rows, WithFactor(x, levels.columns(rows, 0).astype(np.intp) + (1 - first), own)
 
     def dense(self) -> Array:
@@ -125,47 +120,19 @@ class Matrix:
         features = tuple(feature.taken(slice(None, None, stride)) for feature in self.features)
         return Matrix(-(-self.size // stride), self.width, features, self.terms)
 
-    def by_subject(self, inputs: Inputs) -> "Matrix":
-        """The same matrix, whose `columns` hold once for each subject what never changes within one, if that pays."""
-        if self.size < _MANY_ROWS or SUBJECT not in inputs.frame:
-            return self
-        source = run_starts(inputs.frame[SUBJECT].to_numpy())
-        edges = np.append(source, inputs.frame.height)
-        if inputs.index is not None:
-            edges = np.unique(np.searchsorted(inputs.index, edges.astype(inputs.index.dtype))).astype(np.intp)
-        if self.size < LEAST_RUN * len(edges) or (lengths := np.diff(edges)).max() > _MANY_ROWS:
-            return self
-        constant = [
-            each.is_fixed(edges[:-1]) if each.index is None else replace(each, index=None).is_fixed(source)
-            for each in self.features
-        ]
-        is_fixed = np.array([all(constant[number] for number, _ in term) for term in self.terms], bool)
-        # Values that are no larger than their index may as well be kept in its place.
-        kept = tuple(
-            feature.taken(slice(None)) if not same and feature.values[..., 0].nbytes <= 4 else feature
-            for feature, same in zip(self.features, constant, strict=True)
-        )
-        varying = replace(self, features=kept)._with(~is_fixed)
-        if not 0 < varying.width < self.width - 1 or varying._large_factor() is not None:
-            return self
-        fixed = replace(self, size=len(lengths), features=tuple(each.taken(edges[:-1]) for each in kept))._with(
-            is_fixed
-        )
-        return replace(self, features=kept, split=_Split(varying, fixed, edges, is_fixed.repeat(self._widths())))
-
-    def _widths(self) -> list[int]:
+    def widths(self) -> list[int]:
+        """Of each term."""
         return [prod(len(self.features[at].columns(slice(0), first)) for at, first in term) for term in self.terms]
 
-    def _with(self, chosen: Sequence[bool] | Array) -> "Matrix":
-        """Some of the terms."""
-        return replace(self, width=sum(compress(self._widths(), chosen)), terms=tuple(compress(self.terms, chosen)))
+    def with_terms(self, chosen: Sequence[bool] | Array) -> "Matrix":
+        return replace(self, width=sum(compress(self.widths(), chosen)), terms=tuple(compress(self.terms, chosen)))
 
-    def _large_factor(self) -> int | None:
+    def large_factor(self) -> int | None:
         """The largest factor that is a term of its own, if it has many levels."""
         factors = [at for at, term in enumerate(self.terms) if len(term) == 1 and self.features[term[0][0]].is_factor]
         if self.width < MANY_LEVELS or not factors:
             return None
-        widths = self._widths()
+        widths = self.widths()
         at = max(factors, key=widths.__getitem__)
         return at if widths[at] >= MANY_LEVELS else None
 
@@ -182,25 +149,5 @@ class Matrix:
         return out
 
 
-@dataclass(frozen=True)
-class _Split:
-    varying: Matrix
-    fixed: Matrix
-    """With a row for each subject."""
-    edges: Array
-    """Each subject's first row, and then the number of rows."""
-    is_fixed: Array
-    """For each column."""
-
-    def columns(self, batch: int, dtype: type) -> Iterator[tuple[slice, Columns]]:
-        size = self.varying.size
-        count = -(-size // _block_rows(self.varying.width + self.fixed.width * self.fixed.size // size, batch, dtype))
-        cuts = np.unique(np.searchsorted(self.edges, np.arange(count + 1) * size // count))
-        blocks = self.varying.blocks(batch, dtype, self.edges[cuts].tolist())
-        for (rows, x), (own, fixed) in zip(blocks, self.fixed.columns(batch, dtype, cuts.tolist()), strict=True):
-            edges = self.edges[own.start : own.stop + 1] - rows.start
-            yield rows, BySubject(x, fixed, edges[:-1], edges[1:] - edges[:-1], self.is_fixed)
-
-
-def _block_rows(width: int, batch: int, dtype: type) -> int:
+def block_rows(width: int, batch: int, dtype: type) -> int:
     return min(max(BLOCK_CELLS // max(width, 4 * batch), 512), 1 << 17) * (2 if dtype is np.float32 else 1)

@@ -90,7 +90,7 @@ class Problem:
     def _cells(self) -> Cells | None:
         size = self.regression.basis.size
         worthwhile = self.size == 1 and size >= _TABULATED_ROWS
-        return tabulated(self.matrices, self.responses, self.sample, size // 3) if worthwhile else None
+        return tabulated(self.matrices, self.responses, self.sample, size) if worthwhile else None
 
     def _solve_cells(self, cells: Cells) -> Fit:
         here, basis = Threads(1), replace(self.regression.basis, size=cells.matrix.size)

@@ -11,7 +11,9 @@ _LONG = 1 << 13
 
 def run_starts(labels: Array) -> Array:
     """Where each run of equal labels begins."""
-    return np.flatnonzero(np.concatenate([[True], labels[1:] != labels[:-1]])[: len(labels)])
+    opens = np.ones(len(labels), bool)
+    np.not_equal(labels[1:], labels[:-1], out=opens[1:])
+    return np.flatnonzero(opens)
 
 
 def run_sums(x: Array, starts: Array, by: np.ufunc = np.add) -> Array:
