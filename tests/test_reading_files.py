@@ -7,9 +7,10 @@ from decimal import Decimal
 
 import polars as pl
 import polars_readstat
+import pyarrow as pa
 import pytest
 import xlsxwriter
-from pyarrow import parquet
+from pyarrow import feather, parquet
 
 from reading_support import parts_of, read, refusal, study_of, with_x
 from riskset.data.source import input_files, resolve
@@ -288,3 +289,12 @@ def test_the_far_dates_of_a_warehouse(tmp_path):
 def test_a_parquet_file_without_rows(tmp_path):
     TABLE.clear().write_parquet(tmp_path / "data.parquet")
     assert "no rows" in refusal(tmp_path, path="data.parquet")
+
+
+@pytest.mark.parametrize(
+    ("path", "write"), [("data.parquet", parquet.write_table), ("data.arrow", feather.write_feather)]
+)
+def test_decimals_of_many_digits(tmp_path, path, write):
+    x = pa.array([Decimal("2.7"), None, Decimal(-3)], pa.decimal256(76, 38))
+    write(TABLE.drop("x").to_arrow().append_column("x", x), tmp_path / path)
+    assert cells(read(tmp_path, path=path)) == ROWS

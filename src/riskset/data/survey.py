@@ -76,7 +76,8 @@ def surveyed(values: pl.Series, rows: pl.Series, want: Want, decimal: str | None
         else:
             ids = _ids(values, rows, want)
         return ids, Survey(parsed=ids.dtype.is_integer(), untidy=ids.dtype == pl.String, long=ids.dtype == pl.Int64)
-    if not want.used and (values.dtype.is_nested() or values.dtype in (pl.Binary, pl.Time, pl.Object)):
+    exotic = values.dtype.is_nested() or values.dtype.is_extension() or values.dtype in (pl.Binary, pl.Time, pl.Object)
+    if exotic and not want.used:
         return pl.repeat(None, len(values), dtype=pl.Null, eager=True), Survey()
     values = _plain(as_written(values) if want.computed else values, rows)
     if values.dtype == pl.Int32 and 19000101 <= values.min() <= values.max() <= 20991231:  # type: ignore[operator]

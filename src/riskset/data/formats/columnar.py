@@ -6,6 +6,7 @@ from itertools import accumulate, pairwise
 from pathlib import Path
 
 import polars as pl
+import pyarrow as pa
 from pyarrow import ipc, parquet
 
 from riskset.data.cut import runs_of
@@ -55,7 +56,15 @@ def _groups(file: Stamped, about: parquet.FileMetaData, groups: range, columns: 
         coerce_int96_timestamp_unit="us",
     ) as reader:
         table = reader.read_row_groups(groups, list(columns), use_threads=False).select(list(columns))
-    return Block.of(frame_of(table))
+    return Block.of(frame_of(_without_long_decimals(table)))
+
+
+def _without_long_decimals(table: pa.Table | pa.RecordBatch) -> pa.Table | pa.RecordBatch:
+    """polars has no type for decimals of over 38 digits, which some warehouses write."""
+    for at, field in enumerate(table.schema):
+        if pa.types.is_decimal256(field.type):
+            table = table.set_column(at, field.name, table.column(at).cast(pa.string()).cast(pa.float64()))
+    return table
 
 
 def _slice(file: Stamped, columns: list[str], start: int, end: int) -> Block:
@@ -74,7 +83,7 @@ def _record_batches(path: Path, request: Request) -> Iterator[Piece]:
         count = getattr(reader, "num_record_batches", None)
         waiting: list[pl.DataFrame] = []
         for batch in reader if count is None else map(reader.get_batch, range(count)):
-            waiting.append(pl.DataFrame(batch.select(list(request.columns))))
+            waiting.append(pl.DataFrame(_without_long_decimals(batch.select(list(request.columns)))))
             if sum(map(len, waiting)) >= request.rows:
                 yield from slices(pl.concat(waiting), request)
                 waiting.clear()
