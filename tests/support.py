@@ -25,3 +25,10 @@ def row(result, analysis, quantity, **keys):
     keys = {"term": None, "group": None, "time": None} | keys
     (found,) = (each for each in result.pick(analysis, quantity).to_dicts() if keys.items() <= each.items())
     return found
+
+
+def used(monkeypatch, module, name):
+    """The results of a function, as it is called."""
+    function, results = getattr(module, name), []
+    monkeypatch.setattr(module, name, lambda *given: results.append(function(*given)) or results[-1])
+    return results

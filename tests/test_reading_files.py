@@ -4,6 +4,7 @@ import gzip
 import struct
 from datetime import date, datetime
 from decimal import Decimal
+from pathlib import Path
 
 import polars as pl
 import polars_readstat
@@ -298,3 +299,11 @@ def test_decimals_of_many_digits(tmp_path, path, write):
     x = pa.array([Decimal("2.7"), None, Decimal(-3)], pa.decimal256(76, 38))
     write(TABLE.drop("x").to_arrow().append_column("x", x), tmp_path / path)
     assert cells(read(tmp_path, path=path)) == ROWS
+
+
+def test_sas7bdat_whole_and_cut_off(tmp_path):
+    """No library of ours writes this format. ReadStat wrote the file, from TABLE and a column of text."""
+    content = (Path(__file__).parent / "files" / "invented.sas7bdat").read_bytes()
+    table = read(tmp_path, content, path="data.sas7bdat", also="site", model="x + site")
+    assert (cells(table), table["site"].to_list()) == (ROWS, ["north", None, "south"])
+    assert "data.sas7bdat" in refusal(tmp_path, content[:-3000], path="data.sas7bdat")

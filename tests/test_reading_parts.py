@@ -140,3 +140,9 @@ def test_whole_ids_of_any_size_stay_as_written(tmp_path, suffix, last):
 def test_narrow_types_lose_nothing(tmp_path, end):
     cohort().head(2).with_columns(x=pl.Series([0, end])).write_parquet(tmp_path / "data.parquet")
     assert read(tmp_path, path="data.parquet")["x"].to_list() == [0, end]
+
+
+@pytest.mark.parametrize("first", ["1", "12"])
+@pytest.mark.parametrize("last", ["0x10", "0X1", " 0x10", '"0x10"'])
+def test_a_late_cell_is_never_read_as_hexadecimal(tmp_path, first, last):
+    assert "row 502" in refusal(tmp_path, with_x([first] * 500 + [last]))

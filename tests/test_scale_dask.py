@@ -12,7 +12,8 @@ from polars.testing import assert_frame_equal
 import riskset
 from riskset.data import cut, ids, source
 from riskset.errors import InputError
-from support import ROOT, run, write_study
+from riskset.models import problem
+from support import ROOT, run, used, write_study
 
 distributed = pytest.importorskip("distributed")
 from riskset.data import cluster  # noqa: E402
@@ -67,6 +68,25 @@ def test_unsorted_rows_text_and_a_join(running, tmp_path, monkeypatch):
         file.write("P1,c\n")
     with pytest.raises(InputError, match="rows 3 and 102"):
         riskset.fit(study, scheduler=running[0])
+
+
+@pytest.mark.parametrize("name", ["mgus", "blues"])
+def test_the_other_designs(running, monkeypatch, name):
+    study = ROOT / "configs" / f"{name}.yaml"
+    expected = riskset.fit(study, report=False, only=list(riskset.load(study).analyses)[:1])
+    monkeypatch.setattr(cut, "PART_ROWS", expected.rows().height // 2)
+    found = riskset.fit(study, report=False, only=list(expected.study.analyses)[:1], scheduler=running[0])
+    assert len(found.built.parts[0]) > 1
+    assert_frame_equal(found.estimates, expected.estimates, rel_tol=1e-6, abs_tol=1e-8)
+
+
+def test_the_shortcuts_of_large_fits(running, monkeypatch):
+    expected = riskset.fit(STUDY, report=False)
+    monkeypatch.setattr(problem, "_TABULATED_ROWS", 1)
+    tables = used(monkeypatch, problem, "tabulated")
+    found = riskset.fit(STUDY, report=False, scheduler=running[0])
+    assert any(tables)
+    assert_frame_equal(found.estimates, expected.estimates, rel_tol=1e-6, abs_tol=1e-8)
 
 
 def test_another_version_on_a_worker(running, monkeypatch):

@@ -12,6 +12,7 @@ from riskset.estimators.periods.weights import running_weights
 from riskset.language.layout import POSITION, so_far, so_far_in
 from riskset.models import cells, matrix, problem, split
 from riskset.numerics.families import Likelihood, Logit
+from support import used
 
 TABLE = cohort(1500, 3, months=12).with_columns(
     site="s" + (pl.col("id") % 3).cast(str),
@@ -34,13 +35,6 @@ STUDIES = {
         "treatment": {"model": "severity + site + old", "numerator": "old + age + month", "levels": [0, 1, 2]},
     },
 }
-
-
-def used(monkeypatch, module, name):
-    """The results of a function, as it is called."""
-    function, results = getattr(module, name), []
-    monkeypatch.setattr(module, name, lambda *given: results.append(function(*given)) or results[-1])
-    return results
 
 
 @pytest.mark.parametrize("name", STUDIES)

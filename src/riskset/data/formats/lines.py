@@ -28,6 +28,8 @@ _TYPES = {
 }
 _BLOCK_BYTES = 4 << 20
 """Arrow needs twice this much to parse in, and leaves a longer row to be read line by line."""
+_SEARCHED_BYTES = 1 << 18
+_HEXADECIMAL = re.compile(rb"0(?<!\w0)[xX]")
 _ALL_MARKERS = [*MARKERS, *map(str.lower, MARKERS), *(f".{letter}" for letter in ascii_letters + "_")]
 csv.field_size_limit(max(csv.field_size_limit(), 1 << 30))
 
@@ -48,14 +50,15 @@ class Layout:
 
 def parse(chars: Array, layout: Layout, whole: bool) -> Block:
     """`chars` are UTF-8, in an array so that they can wait on disk. Unless `whole`, they may end inside a cell."""
-    quoted = any(ord('"') in chars[at : at + _BLOCK_BYTES] for at in range(0, len(chars), _BLOCK_BYTES))
+    quoted, hexadecimal = _traps(chars)
     text = chars.tobytes() if quoted else b""
     # Arrow takes a quote that follows a space for part of the cell.
     if quoted and any(before.encode() + b' "' in text for before in (layout.separator, " ")):
         return _by_line(text, layout, whole)
     wider = {"digit": "whole"} | (dict.fromkeys(["digit", "whole"], "decimal") if layout.certain else {})
     as_text = dict.fromkeys(["digit", "whole", "decimal"], "text")
-    for change, markers in (({}, layout.markers), (wider, _ALL_MARKERS), (as_text, ())):
+    attempts = [({}, layout.markers), (wider, _ALL_MARKERS), (as_text, ())]
+    for change, markers in attempts[-1:] if hexadecimal else attempts:
         with suppress(pa.ArrowInvalid):
             frame = _by_arrow(chars, layout, change, markers, quoted)
             if not quoted:
@@ -70,6 +73,18 @@ def records(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[st
     """The cells of each record, with the number of lines up to its end."""
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     return ((reader.line_num, cells) for cells in reader)
+
+
+def _traps(chars: Array) -> tuple[bool, bool]:
+    """Whether there is a quote, and whether there may be a cell such as 0x10, which Arrow would read as 16."""
+    quoted = hexadecimal = False
+    for at in range(0, len(chars), _SEARCHED_BYTES):
+        text = chars[at : at + _SEARCHED_BYTES + 1].tobytes()
+        quoted |= b'"' in text
+        # A single byte is found many times faster than two.
+        if any(x in text and b"0" + x in text for x in (b"x", b"X")):
+            hexadecimal |= bool(_HEXADECIMAL.search(text))
+    return quoted, hexadecimal
 
 
 def _by_arrow(

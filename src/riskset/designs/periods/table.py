@@ -1,6 +1,6 @@
 """The person-period table as users get it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import polars as pl
@@ -41,19 +41,21 @@ def fitted_rows(
     study: PeriodStudy, frame: pl.DataFrame, chances: Chances, copies: Copies, weights: Array
 ) -> pl.DataFrame:
     """Keys, indicators, the probabilities of what was observed, and the outcome's weight with the sampling weight."""
-    fitted = []
-    for name, models in study.weight_models.items():
-        risk_set = frame[modelled(study, name)]
-        for numerator in (False, True)[: 1 + bool(models.numerator)]:
-            values = pl.Series(chances[name, numerator][0] if (name, numerator) in chances else np.ones(frame.height))
-            fitted.append(_within(values, risk_set).alias(f"{'numerator' if numerator else 'probability'}.{name}"))
     weight = np.zeros(frame.height)
     weight[copies.rows] = weights[0]
     if study.data.weight:
         weight *= frame[study.data.weight].to_numpy()
-    return user_rows(
-        study, frame, [], [*fitted, _within(pl.Series("weight", weight), frame[at_risk(study.outcome_column)])]
-    )
+    within_risk_set = _within(pl.Series("weight", weight), frame[at_risk(study.outcome_column)])
+    return user_rows(study, frame, [], [*chance_columns(study, frame, chances), within_risk_set])
+
+
+def chance_columns(study: PeriodStudy, frame: pl.DataFrame, chances: Chances) -> Iterator[pl.Series]:
+    """Each weight model's probability of what was recorded, in its risk set."""
+    for name, models in study.weight_models.items():
+        for numerator in (False, True)[: 1 + bool(models.numerator)]:
+            values = chances[name, numerator][0] if (name, numerator) in chances else np.ones(frame.height)
+            label = f"{'numerator' if numerator else 'probability'}.{name}"
+            yield _within(pl.Series(label, values), frame[modelled(study, name)])
 
 
 def _within(values: pl.Series, rows: pl.Series) -> pl.Series:

@@ -6,9 +6,10 @@ import numpy as np
 import polars as pl
 
 from riskset.cohort.periods.cohort import Cohort
-from riskset.cohort.periods.columns import ELIGIBLE, OPEN, REACHED, at_risk, followers, follows, free, modelled
+from riskset.cohort.periods.columns import ELIGIBLE, OPEN, REACHED, at_risk, followers, follows, free
 from riskset.cohort.periods.regimes import on_path
 from riskset.data.ids import is_subject
+from riskset.designs.periods.table import chance_columns
 from riskset.estimators.periods.method import Weighted
 from riskset.estimators.periods.probabilities import Chances, fit_probabilities
 from riskset.estimators.periods.weights import running_weights
@@ -69,11 +70,7 @@ def _decisions(study: PeriodStudy, frame: pl.DataFrame, chances: Chances, limits
         "eligible": pl.when(REACHED).then(ELIGIBLE),
         "treatment": pl.when(REACHED).then(study.treatment.column),
     }
-    for name, models in study.weight_models.items():
-        for numerator in (False, True)[: 1 + bool(models.numerator)]:
-            chance = pl.Series(chances.get((name, numerator), np.ones((1, frame.height)))[0])
-            rows = modelled(study, name)
-            columns[f"{'numerator' if numerator else 'probability'}.{name}"] = pl.when(rows).then(chance)
+    columns |= {each.name: pl.lit(each) for each in chance_columns(study, frame, chances)}
     weights = running_weights(study, frame, chances, study.place(study.outcome_column), True, False)[0]
     columns["weight"] = pl.when(at_risk(study.outcome_column)).then(pl.Series(weights))
     if study.weights.truncate:

@@ -75,15 +75,15 @@ def hazard_inputs(weighting: Weighting, formula: Formula, frame: pl.DataFrame, c
         )
     rows, own = numbered(copies.rows, frame), {}
     regimes = pl.Series(weighting.regimes, dtype=pl.Enum(weighting.regimes))
+    places = np.argsort(np.argsort(copies.regime, kind="stable"))
     for node in (node for node in formula.inputs if node.key not in frame):
-        order = np.argsort(copies.regime, kind="stable")
         values = [
             Evaluator(frame.with_columns(pl.lit(name, regimes.dtype).alias(REGIME)), weighting.study.scope)(
                 node
             ).gather(rows[copies.regime == at])
             for at, name in enumerate(regimes)
         ]
-        own[node] = pl.concat(values).gather(np.argsort(order))
+        own[node] = pl.concat(values).gather(places)
     return Inputs(frame.select(SUBJECT, *(node.key for node in formula.inputs if node not in own)), rows, own)
 
 
