@@ -2,6 +2,7 @@
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
@@ -146,3 +147,13 @@ def test_narrow_types_lose_nothing(tmp_path, end):
 @pytest.mark.parametrize("last", ["0x10", "0X1", " 0x10", '"0x10"'])
 def test_a_late_cell_is_never_read_as_hexadecimal(tmp_path, first, last):
     assert "row 502" in refusal(tmp_path, with_x([first] * 500 + [last]))
+
+
+@pytest.mark.parametrize("kind", [pa.decimal256(20, 0), pa.decimal256(76, 38)])
+def test_wide_decimals_in_a_large_row_group(tmp_path, kind):
+    table = cohort().with_columns(pl.col("id") + 10**17 * (pl.col("id") > 0))
+    wide = table.to_arrow().cast(
+        pa.schema({name: kind if name in ("id", "x") else pa.int64() for name in table.columns})
+    )
+    parquet.write_table(wide, tmp_path / "data.parquet")
+    assert read(tmp_path, path="data.parquet")["id", "x"].rows() == table.cast({"id": pl.String})["id", "x"].rows()

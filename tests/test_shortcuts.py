@@ -117,3 +117,33 @@ def test_so_far_by_runs(share):
     position = np.concatenate([np.arange(size) for size in rng.integers(1, 9, 300)])
     frame = pl.DataFrame({POSITION: position, "flag": rng.random(len(position)) < share})
     assert so_far_in(frame, pl.col("flag")).to_list() == frame.select(so_far(pl.col("flag"))).to_series().to_list()
+
+
+@pytest.mark.parametrize("link", ["logit", "probit", "cloglog"])
+@pytest.mark.parametrize("tabulated", [False, True])
+@pytest.mark.parametrize("few", [1, 3, 20])
+def test_separation_in_a_few_of_many_rows(tmp_path, monkeypatch, link, tabulated, few):
+    size, rng = 120_000, np.random.default_rng(few)
+    z = np.isin(np.arange(size), rng.choice(size, few, replace=False))
+    # Another, larger level runs off first.
+    w = np.arange(size) % 50 == 7
+    columns = {
+        "id": np.arange(size),
+        "month": 0,
+        "old": z,
+        "severity": w,
+        "treated": (rng.random(size) < 0.02) & ~z & ~w,
+    }
+    treatment = {"model": "old + severity", "numerator": None, "link": link}
+    spec = study(
+        tmp_path,
+        treatment=treatment,
+        censoring=None,
+        outcome=None,
+        regimes=None,
+        timing={"order": ["severity", "treated"]},
+    )
+    monkeypatch.setattr(problem, "_TABULATED_ROWS", 1 if tabulated else 10**9)
+    found = riskset.fit(spec, pl.DataFrame(columns), report=False)
+    assert found.pick("treatment", "coefficient")["estimate"].is_null().to_list() == [False, True, True]
+    assert "separation" in {finding.rule for finding in found.audit.findings}

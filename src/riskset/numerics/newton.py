@@ -46,6 +46,9 @@ def maximise(objective: Objective, start: Array, tolerance: float = TOLERANCE, p
         # Towards a maximum at infinity the steps need not shrink, but the gains and the gradient do.
         idle = (new[better] - value[moved] < FLAT) & (np.abs(gradient[better]).max(axis=1, initial=0) < 100 * FLAT)
         stalls[moved] = (stalls[moved] + 1) * idle
+        # Where few of many rows are separated, the gains vanish long before the curvature shows it.
+        if (stalled := stalls[moved] >= _STALLS).any():
+            stalls[moved[stalled]] -= _is_flattening(information[moved[stalled]], curvature[better][stalled])
         value[moved], information[moved] = new[better], curvature[better]
         step[moved] = _newton_step(gradient[better], curvature[better], x[moved])
         step[halved] /= 2
@@ -92,6 +95,12 @@ def invert(information: Array) -> tuple[Array, Array]:
 def mixture(projections: Array) -> Array:
     """A vector in each projection's range that nothing but chance makes orthogonal to another one there."""
     return np.asarray(projections @ np.cos(np.arange(projections.shape[-1]) ** 2))
+
+
+def _is_flattening(before: Array, after: Array) -> Array:
+    """Whether some direction that is not yet flat is losing its curvature, which falls e-fold a step if it runs off."""
+    old, new = np.linalg.eigvalsh(before), np.linalg.eigvalsh(after)
+    return np.asarray(((new > 25 * FLAT) & (new < 0.8 * old)).any(axis=1))
 
 
 def _newton_step(gradient: Array, information: Array, x: Array) -> Array:

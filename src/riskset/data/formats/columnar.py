@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from functools import partial
 from itertools import accumulate, pairwise
 from pathlib import Path
+from typing import TypeAlias
 
 import polars as pl
 import pyarrow as pa
@@ -15,6 +16,7 @@ from riskset.data.wants import Want
 from riskset.spec.data import Data
 from riskset.spec.study import Role
 
+_Arrow: TypeAlias = "pa.Table | pa.RecordBatch"
 _PARQUET = (".parquet", ".pq")
 
 
@@ -31,9 +33,11 @@ def _row_groups(file: Stamped, request: Request) -> Iterator[Piece]:
     about, columns = parquet.read_metadata(file.path), list(request.columns)
     sizes = [about.row_group(at).num_rows for at in range(about.num_row_groups)]
     edges = [0, *accumulate(sizes)]
+    schema = about.schema.to_arrow_schema()
+    sliceable = not any(pa.types.is_decimal256(field.type) for field in schema if field.name in columns)
     for run in runs_of(sizes, request.rows * 9 // 8) if about.num_rows else ():
         start, end = edges[run.start], edges[run.stop]
-        if end - start <= 2 * request.rows:
+        if end - start <= 2 * request.rows or not sliceable:
             yield partial(_groups, file, about, range(run.start, run.stop), request.columns)
         else:
             yield from (
@@ -56,14 +60,17 @@ def _groups(file: Stamped, about: parquet.FileMetaData, groups: range, columns: 
         coerce_int96_timestamp_unit="us",
     ) as reader:
         table = reader.read_row_groups(groups, list(columns), use_threads=False).select(list(columns))
-    return Block.of(frame_of(_without_long_decimals(table)))
+    return Block.of(frame_of(_without_long_decimals(table, columns)))
 
 
-def _without_long_decimals(table: pa.Table | pa.RecordBatch) -> pa.Table | pa.RecordBatch:
-    """polars has no type for decimals of over 38 digits, which some warehouses write."""
+def _without_long_decimals(table: _Arrow, columns: Mapping[str, Want]) -> _Arrow:
+    """polars has no type for the widest decimals, which some warehouses write. An id must keep every digit."""
     for at, field in enumerate(table.schema):
         if pa.types.is_decimal256(field.type):
-            table = table.set_column(at, field.name, table.column(at).cast(pa.string()).cast(pa.float64()))
+            values, is_id = table.column(at), columns[field.name].role is Role.ID
+            values = values.cast(pa.decimal256(76, 0)) if is_id else values
+            values = values.cast(pa.string())
+            table = table.set_column(at, field.name, values if is_id else values.cast(pa.float64()))
     return table
 
 
@@ -83,7 +90,7 @@ def _record_batches(path: Path, request: Request) -> Iterator[Piece]:
         count = getattr(reader, "num_record_batches", None)
         waiting: list[pl.DataFrame] = []
         for batch in reader if count is None else map(reader.get_batch, range(count)):
-            waiting.append(pl.DataFrame(_without_long_decimals(batch.select(list(request.columns)))))
+            waiting.append(pl.DataFrame(_without_long_decimals(batch.select(list(request.columns)), request.columns)))
             if sum(map(len, waiting)) >= request.rows:
                 yield from slices(pl.concat(waiting), request)
                 waiting.clear()

@@ -33,7 +33,7 @@ def built_rows(study: PeriodStudy, frame: pl.DataFrame) -> pl.DataFrame:
 
 def without_covariates(study: PeriodStudy, frame: pl.DataFrame) -> pl.DataFrame:
     """What `fitted_rows` needs."""
-    names = [*_roles(study), *_indicators(study).values(), OPEN, study.data.weight]
+    names = [*_roles(study), *_indicators(study).values(), OPEN, at_risk(study.outcome_column), study.data.weight]
     return pl.DataFrame([frame[name] for name in dict.fromkeys(names) if name])
 
 
