@@ -76,9 +76,9 @@ def tabulated(matrices: Parts[Matrix], responses: Parts[Response], sample: Sampl
 
 def _trial(matrix: Matrix, response: Response) -> tuple[Matrix, Response, Matrix, list[bool]]:
     """Some of the rows; none of them; and whether each feature seems fixed."""
-    empty = Matrix(0, matrix.width, tuple(each.taken(np.arange(0)) for each in matrix.features), matrix.terms)
     long = matrix.size >= LEAST_RUN * len(run_starts(response.subject))
-    matrix, response = matrix.thinned(STRIDE), response.thinned(STRIDE)
+    rows, response = response.thinned(STRIDE)
+    matrix, empty = matrix.taken(rows), matrix.taken(np.arange(0))
     starts = run_starts(response.subject)
     return matrix, response, empty, [long and each.is_fixed(starts) for each in matrix.features]
 

@@ -73,7 +73,8 @@ class Feature:
         return Feature(np.ascontiguousarray(self._at(rows)), self.table)
 
     def _at(self, rows: slice | Array) -> Array:
-        return self.values[..., rows] if self.index is None else self.values.take(self.index[rows], axis=-1)
+        rows = rows if self.index is None else self.index[rows]
+        return self.values[..., rows] if isinstance(rows, slice) else self.values.take(rows, axis=-1)
 
 
 Product = tuple[tuple[int, int], ...]
@@ -116,9 +117,9 @@ class Matrix:
         """(columns, rows)."""
         return self._fill(slice(None), np.empty((self.width, self.size)))
 
-    def thinned(self, stride: int) -> "Matrix":
-        features = tuple(feature.taken(slice(None, None, stride)) for feature in self.features)
-        return Matrix(-(-self.size // stride), self.width, features, self.terms)
+    def taken(self, rows: slice | Array) -> "Matrix":
+        size = len(range(self.size)[rows] if isinstance(rows, slice) else rows)
+        return Matrix(size, self.width, tuple(feature.taken(rows) for feature in self.features), self.terms)
 
     def widths(self) -> list[int]:
         """Of each term."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from operator import itemgetter
 
 import numpy as np
 
@@ -117,9 +118,11 @@ class Problem:
         single, tolerance = self.regression.family is Logit, max(self.tolerance, 1e-6)
         rough = replace(self, regression=replace(self.regression, dtype=np.float32 if single else np.float64))
         gradient = partial(rough._gradient, self._weight)
-        theta = newton.approach(gradient, theta, near.information, 0, passes=1)[0]
+        start, theta = theta, newton.approach(gradient, theta, near.information, 0, passes=1)[0]
         if not newton.invert(information := thinned._means(theta, everyone)[2])[1].any():
-            theta = newton.approach(gradient, theta, information, 10 * tolerance, passes=10)[0]
+            # Steps shrink by a steady factor, so a second one below this leaves an error below the tolerance.
+            enough = max(np.sqrt(tolerance / 2 * np.linalg.norm(theta - start, axis=1).min()), 10 * tolerance)
+            theta = newton.approach(gradient, theta, information, enough, passes=10)[0]
         return self._finish(theta, members, tolerance)
 
     def _start(self) -> Array:
@@ -153,8 +156,9 @@ class Problem:
         return replace(fit, vanished=vanished)
 
     def _thinned(self) -> "Problem":
-        matrices = self.matrices.derive(lambda matrix: matrix.thinned(STRIDE))
-        responses = self.responses.derive(lambda each: each.thinned(STRIDE))
+        chosen = self.responses.derive(lambda each: each.thinned(STRIDE))
+        matrices = self.matrices.derive(lambda matrix, each: matrix.taken(each[0]), chosen)
+        responses = chosen.derive(itemgetter(1))
         basis = replace(self.regression.basis, size=self.regression.basis.size // STRIDE)
         return replace(
             self, regression=replace(self.regression, basis=basis), matrices=matrices, responses=responses, _left=None

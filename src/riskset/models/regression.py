@@ -26,9 +26,18 @@ class Response:
     weight: Array | None = None
     """In addition to the subject's own."""
 
-    def thinned(self, stride: int) -> "Response":
-        weight = None if self.weight is None else self.weight[:, ::stride].copy()
-        return Response(self.y[:, ::stride].copy(), self.subject[::stride].copy(), weight)
+    def thinned(self, stride: int) -> tuple[slice | Array, "Response"]:
+        """Every so many rows. Rare events say most, so all are kept, each at a share of the weight."""
+        rows: slice | Array = slice(None, None, stride)
+        rare = self.y.dtype.kind == "i" and 2 * stride * np.count_nonzero(self.y) < self.y.size
+        if rare:
+            chosen = self.y[0] != 0
+            chosen[rows] = True
+            rows = np.flatnonzero(chosen)
+        y, weight = self.y[:, rows].copy(), None if self.weight is None else self.weight[:, rows].copy()
+        if rare:
+            weight = np.where(y, 1 / stride, 1) * (1 if weight is None else weight)
+        return rows, Response(y, self.subject[rows].copy(), weight)
 
 
 @dataclass(frozen=True)

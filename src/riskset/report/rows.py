@@ -19,7 +19,7 @@ def write_rows(folder: Folder, rows: Rows) -> None:
     def write(target: IO[bytes], *values: Any) -> None:
         table = make(*values)
         try:
-            table.write_parquet(target, compression=compression, statistics=False)
+            table.write_parquet(target, compression=compression, statistics=False, row_group_size=1 << 18)
         except pl.exceptions.ComputeError as error:
             raise OSError(error) from None
 

@@ -35,7 +35,7 @@ def fit_cohort(cohort: Cohort, names: Sequence[str], diagnose: bool) -> Fitted:
             fitted[name] = method(weighted, name, diagnose)
         output += fitted[name].output
     if names and not study.timing.late_entry:
-        output += natural_course(probabilities)
+        output += natural_course(weighted)
 
     def refit(sample: Sample, chosen: Sequence[str]) -> list[pl.DataFrame]:
         analyses = [study.analyses[name] for name in chosen]

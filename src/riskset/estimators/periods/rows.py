@@ -31,9 +31,10 @@ def picked(values: Array, rows: Rows) -> Array:
 
 def cells(frame: pl.DataFrame, column: str, rows: Rows) -> Array:
     """The rows must have no empty cell in the column."""
-    if isinstance(rows, slice) or not frame[column].has_nulls():
-        return picked(frame[column].to_numpy(), rows)
-    return frame[column].gather(rows).to_numpy()
+    values = frame[column]
+    if values.has_nulls() and not isinstance(rows, slice):
+        values = values.fill_null(strategy="zero")
+    return picked(values.to_numpy(), rows)
 
 
 def inputs_of(frame: pl.DataFrame, nodes: Iterable[Node], rows: Rows) -> Inputs:

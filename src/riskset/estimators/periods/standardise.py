@@ -30,7 +30,7 @@ from riskset.spec.periods.analyses import PooledLogistic
 from riskset.spec.periods.sections import nodes_of
 from riskset.spec.periods.study import REGIME, PeriodStudy
 
-_PATH_CELLS, _HAZARD_CELLS = 1 << 21, 1 << 16
+_PATH_CELLS, _HAZARD_CELLS = 1 << 21, 1 << 18
 _PATH = "<path>"
 
 
