@@ -121,14 +121,13 @@ class _Run:
         self._manifest: Future[Manifest] | None = None
 
     def prepare(self, names: Sequence[str]) -> tuple[Audit, Callable[[], Built]]:
-        source = resolve(self.study, self.data)
+        with progress.step("Reading the data"):
+            source = resolve(self.study, self.data)
+            parts = read_parts(self.study, source, runner_for(**self.resources))
         if self.folder:
             self._manifest = begin_manifest(self.command, self.study, source)
-        design = design_of(self.study)
-        with progress.step("Reading the data"):
-            parts = read_parts(self.study, source, runner_for(**self.resources))
         with progress.step("Auditing"):
-            return design.prepare(parts, names)
+            return design_of(self.study).prepare(parts, names)
 
     def build(self, names: Sequence[str], fail_on: FailOn, report: bool = False) -> tuple[Built, Output]:
         found, finish = self.prepare(names)

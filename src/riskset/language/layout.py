@@ -8,6 +8,8 @@ from collections.abc import Iterable
 import numpy as np
 import polars as pl
 
+from riskset.language.values import as_digits
+
 ROW = "<row>"
 """The row's number in its source file, as an editor or a spreadsheet shows it."""
 SUBJECT = "<subject>"
@@ -63,7 +65,7 @@ def so_far_in(frame: pl.DataFrame, flag: pl.Expr) -> pl.Series:
     if not raised.any():
         return raised
     edges = np.append(np.flatnonzero(opens := frame[POSITION].to_numpy() == 0), frame.height)
-    flags = raised.to_numpy()
+    flags = as_digits(raised).to_numpy().view(bool)
     opens[1:] |= ~flags[:-1]
     rows = np.append(np.flatnonzero(flags & opens), frame.height)
     turns = np.minimum(rows[np.searchsorted(rows, edges[:-1])], edges[1:])

@@ -22,8 +22,10 @@ def as_number(values: pl.Series, node: Node) -> pl.Series:
     """Numbers in their own small type. True and false, or yes and no, count as 1 and 0."""
     if values.dtype.is_numeric():
         return values
-    if values.dtype == pl.Boolean or not values.count():
-        return values.cast(pl.Boolean if values.dtype == pl.Boolean else pl.String).cast(pl.Int8)
+    if values.dtype == pl.Boolean:
+        return as_digits(values)
+    if not values.count():
+        return values.cast(pl.String).cast(pl.Int8)
     if is_text(values):
         words = values.cast(pl.String).str.to_lowercase()
         numbers = words.replace_strict(INDICATOR_WORDS, default=None, return_dtype=pl.Int8)
@@ -32,6 +34,15 @@ def as_number(values: pl.Series, node: Node) -> pl.Series:
         remedy = f"compare it with text in quotes, as in {node.text} == '...'"
         raise node.refuse(f"`{node.text}` is text, but a number is needed here", remedy)
     raise node.refuse(f"`{node.text}` is a date, but a number is needed here", "subtract another date to get days")
+
+
+def as_digits(flags: pl.Series) -> pl.Series:
+    """Truth values as 1 and 0. Without empty ones, a choice is several times faster than a cast."""
+    if flags.has_nulls() or len(flags) < 1 << 16:
+        return flags.cast(pl.Int8)
+    return pl.select(
+        pl.when(flags).then(pl.lit(1, pl.Int8)).otherwise(pl.lit(0, pl.Int8)).alias(flags.name)
+    ).to_series()
 
 
 def as_truth(values: pl.Series, node: Node) -> pl.Series:

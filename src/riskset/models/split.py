@@ -55,8 +55,11 @@ def by_subject(matrix: Matrix, inputs: Inputs) -> Matrix:
         for each in matrix.features
     ]
     # Values that are no larger than their index may as well be kept in its place.
+    index = slice(None) if inputs.index is None else inputs.index.astype(np.intp)
     features = tuple(
-        each.taken(slice(None)) if not same and each.values[..., 0].nbytes <= 4 else each
+        replace(each, index=None).taken(index)
+        if each.index is not None and not same and each.values[..., 0].nbytes <= 4
+        else each
         for each, same in zip(matrix.features, constant, strict=True)
     )
     is_fixed = np.array([all(constant[number] for number, _ in term) for term in matrix.terms], bool)

@@ -50,7 +50,7 @@ def _data_hashes(study: Study, source: Source) -> list[dict[str, str | None]]:
     """A table in memory has no file, and is hashed in Arrow's format."""
     hashes: list[dict[str, str | None]] = []
     if isinstance(source, pl.DataFrame):
-        stream = source.clone().write_ipc(None, compat_level=pl.CompatLevel.oldest())
+        stream = source.write_ipc(None, compat_level=pl.CompatLevel.oldest())
         hashes.append({"file": None, "sha256": sha256(stream.getbuffer()).hexdigest()})
     for path in input_files(study, source):
         digest = sha256()

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby, islice, pairwise
+from math import ceil
 from pathlib import Path
 from typing import TextIO
 
@@ -73,7 +74,7 @@ class _File:
         """The ends of lines, in the hope that none lies inside quotes. Parsing finds out."""
         at, end, mark = _bytes(self.above), self.path.stat().st_size, self.separator.encode()
         # An even number of equal pieces leaves no thread waiting for the last.
-        size = -(-end // (2 * -(-end // (2 * size)))) if end > size else size
+        size = ceil(end / (2 * ceil(end / (2.25 * size)))) if end > size else size
         with self.path.open("rb") as file:
             while at < end:
                 yield at

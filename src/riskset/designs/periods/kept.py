@@ -31,7 +31,7 @@ def fewer_parts(
 ) -> Parts[pl.DataFrame]:
     """Neighbours as one where parts have shrunk from `room` rows, since every later pass pays a cost for each."""
     total = sum(heights)
-    if max(math.ceil(total / room), 2) > len(rows) * 2 / 3:
+    if math.ceil(total / room) > len(rows) * 2 / 3:
         return rows
     # Since they are copied anyway, they may grow further if memory allows. An even number keeps two threads busy,
     # but threads only slow down the small fits of a small cohort.

@@ -18,7 +18,7 @@ def rows_where(frame: pl.DataFrame, flag: pl.Expr) -> Rows:
     mask = frame.select(flag).to_series()
     if mask.all(ignore_nulls=False):
         return slice(None)
-    return np.flatnonzero(mask.fill_null(False).to_numpy()).astype(np.uint32)
+    return pl.int_range(frame.height, dtype=pl.UInt32, eager=True).filter(mask).to_numpy()
 
 
 def numbered(rows: Rows, frame: pl.DataFrame) -> Array:

@@ -84,11 +84,11 @@ def running_weights(
     later = [key for key in used if study.place(key[0]) >= place]
 
     def factor(keys: Sequence[tuple[str, bool]], member: int) -> Array:
-        product: Array = np.broadcast_to(np.float32(1), frame.height)
+        product = np.ones(frame.height, np.result_type(np.float32, *(chances[key] for key in keys)))
         for key in keys:
             chance = chances[key][member]
             chance = np.where(exempt, 1, chance) if key[0] == treatment and exempt is not False else chance
-            product = product * chance if key[1] else product / chance
+            (np.multiply if key[1] else np.divide)(product, chance, out=product)
         return product
 
     weights = np.empty((max(map(len, chances.values()), default=1), frame.height))
