@@ -64,7 +64,7 @@ def by_subject(matrix: Matrix, inputs: Inputs) -> Matrix:
     )
     is_fixed = np.array([all(constant[number] for number, _ in term) for term in matrix.terms], bool)
     varying = replace(matrix, features=features).with_terms(~is_fixed)
-    if not 0 < varying.width < matrix.width - 1 or varying.large_factor() is not None:
+    if not 0 < varying.width < min(matrix.width - 1, 0.8 * matrix.width) or varying.large_factor() is not None:
         return matrix
     firsts = replace(matrix, size=len(edges) - 1, features=tuple(each.taken(edges[:-1]) for each in features))
     halves = varying, firsts.with_terms(is_fixed)

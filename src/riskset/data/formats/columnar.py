@@ -59,7 +59,8 @@ def _groups(file: Stamped, about: parquet.FileMetaData, groups: range, columns: 
         # Nanoseconds would wrap around at the year 9999, which stands for "never" in many warehouses.
         coerce_int96_timestamp_unit="us",
     ) as reader:
-        table = reader.read_row_groups(groups, list(columns), use_threads=False).select(list(columns))
+        # One column at a time can use the last one's working memory.
+        table = pa.table({name: reader.read_row_groups(groups, [name], use_threads=False)[name] for name in columns})
     return Block.of(frame_of(_without_long_decimals(table, columns)))
 
 
