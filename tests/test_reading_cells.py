@@ -168,3 +168,9 @@ def test_cells_are_recoded_to_truth_values_but_not_to_nothing(tmp_path):
     content = "id,t,x,a\n1,0,1,Drug\n2,0,1,Control\n"
     assert read(tmp_path, content, data="recode: {a: {Drug: true, Control: false}}")["a"].to_list() == [1, 0]
     assert "`data.missing`" in refusal(tmp_path, content, data="recode: {a: {Drug: null}}")
+
+
+@pytest.mark.parametrize("cells", [[" north ", "north", "south"], ["north", " north ", "south"]])
+def test_the_remedy_for_a_padded_level_names_it(tmp_path, cells):
+    assert "{' north ': 'north'}" in refusal(tmp_path, with_x(cells, ","))
+    assert read(tmp_path, with_x(cells, ","), data="recode: {x: {' north ': north}}")["x"].n_unique() == 2

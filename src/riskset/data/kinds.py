@@ -185,8 +185,9 @@ class _Column:
             text = normalize("NFC", text)
             first = seen.setdefault(fold(normalize("NFKC", text)).removesuffix("."), text)
             if first != text and survey.count(Spelling.TEXT):
+                odd = first if text == first.strip() else text
                 remedy = (
-                    f"merge them with `data.recode: {{{want.name}: {{{_quoted(text)}: {_quoted(first.strip())}}}}}`, "
+                    f"merge them with `data.recode: {{{want.name}: {{{_quoted(odd)}: {_quoted(first.strip())}}}}}`, "
                     f"or let case count with `data.types: {{{want.name}: text}}`"
                 )
                 raise self._refuse(
