@@ -14,7 +14,7 @@ import typer
 from rich.console import Console
 
 PIPE_WIDTH = 120
-_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 
 
 def stdout() -> Console:

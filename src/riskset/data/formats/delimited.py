@@ -73,7 +73,7 @@ class _File:
     def _cuts(self, size: int, key: int) -> Iterator[int]:
         """The ends of lines, in the hope that none lies inside quotes. Parsing finds out."""
         at, end, mark = _bytes(self.above), self.path.stat().st_size, self.separator.encode()
-        # An even number of equal pieces leaves no thread waiting for the last.
+        # An even number of equal pieces, an eighth larger if need be, leaves no thread waiting for the last.
         size = ceil(end / (2 * ceil(end / (2.25 * size)))) if end > size else size
         with self.path.open("rb") as file:
             while at < end:
