@@ -37,6 +37,16 @@ STUDIES = {
 }
 
 
+def take_every_shortcut(monkeypatch):
+    for module, name in (
+        (split, "_MANY_ROWS"),
+        (split, "LEAST_RUN"),
+        (cells, "LEAST_RUN"),
+        (problem, "_TABULATED_ROWS"),
+    ):
+        monkeypatch.setattr(module, name, 1)
+
+
 @pytest.mark.parametrize("name", STUDIES)
 @pytest.mark.parametrize("shortcut", ["split", "split with levels", "cells"])
 def test_the_same_estimates_and_probabilities(tmp_path, monkeypatch, name, shortcut):
@@ -69,13 +79,7 @@ def test_a_baseline_that_changes_in_one_late_row_is_not_taken_for_fixed(tmp_path
     table = TABLE.with_columns(pl.col("age") + 40 * (pl.int_range(pl.len()) == last))
     monkeypatch.setattr(cut, "PART_ROWS", 4000)
     plain = riskset.fit(spec, table, report=False).estimates
-    for module, name in (
-        (split, "_MANY_ROWS"),
-        (split, "LEAST_RUN"),
-        (cells, "LEAST_RUN"),
-        (problem, "_TABULATED_ROWS"),
-    ):
-        monkeypatch.setattr(module, name, 1)
+    take_every_shortcut(monkeypatch)
     assert_same(riskset.fit(spec, table, report=False).estimates, plain, 1e-6)
 
 
@@ -83,13 +87,7 @@ def test_resamples_of_a_split_matrix(tmp_path, monkeypatch):
     analyses = {"msm": MSM | {"bootstrap": {"replicates": 40, "seed": 1}}}
     spec = study(tmp_path, analyses, timing=BASELINE, **STUDIES["plain"])
     plain = riskset.fit(spec, TABLE, report=False).estimates
-    for module, name in (
-        (split, "_MANY_ROWS"),
-        (split, "LEAST_RUN"),
-        (cells, "LEAST_RUN"),
-        (problem, "_TABULATED_ROWS"),
-    ):
-        monkeypatch.setattr(module, name, 1)
+    take_every_shortcut(monkeypatch)
     assert_same(riskset.fit(spec, TABLE, report=False).estimates, plain, 1e-6)
 
 

@@ -39,14 +39,14 @@ def keep(frame: pl.DataFrame, mask: pl.Expr | pl.Series) -> pl.DataFrame:
 def arrange(frame: pl.DataFrame, study: Study, by: Sequence[str] = ()) -> pl.DataFrame:
     """Sort by cluster, subject, `by` and source row, and add the columns of `language.layout`."""
     subject, cluster = study.data.subject, study.data.cluster
-    starts = _starts(frame[subject])
-    if not all(_is_distinct(frame[subject].gather(some)) for some in (starts[:20_000], starts)):
+    runs = Runs.of(frame[subject])
+    if not all(map(_is_distinct, (runs.values.head(20_000), runs.values))):
         first = frame.select(subject, INDEX.alias(SUBJECT)).select(pl.first(SUBJECT).over(subject))
         frame = frame[_order(first.hstack(frame.select(*by, ROW)))]
-        starts = _starts(frame[subject])
-    frame = _number(frame, starts)
+        runs = Runs.of(frame[subject])
+    frame = _number(frame, runs)
     if cluster:
-        names = frame[cluster].gather(starts)
+        names = frame[cluster].gather(runs.starts)
         if names.has_nulls():
             names = frame.group_by(SUBJECT, maintain_order=True).agg(pl.col(cluster).first(ignore_nulls=True))[cluster]
         leader = names.to_frame(CLUSTER).with_row_index().select(pl.first("index").over(CLUSTER)).to_series()
@@ -118,10 +118,6 @@ def excluded(frame: pl.DataFrame, study: Study) -> dict[str, int]:
     return {str(name): int((verdicts == number).sum()) for number, name in enumerate(study.eligibility.entry)}
 
 
-def _starts(keys: pl.Series) -> Array:
-    return Runs.of(keys).starts.astype(np.int32)
-
-
 def _is_distinct(keys: pl.Series) -> bool:
     return keys.n_unique() == len(keys)
 
@@ -138,16 +134,15 @@ def _order(keys: pl.DataFrame) -> pl.Series:
 
 
 def _renumbered(frame: pl.DataFrame) -> pl.DataFrame:
-    starts = _starts(frame[SUBJECT])
-    return _number(frame, starts, frame[CLUSTER].gather(starts).rle_id().to_numpy())
+    runs = Runs.of(frame[SUBJECT])
+    return _number(frame, runs, frame[CLUSTER].gather(runs.starts).rle_id().to_numpy())
 
 
-def _number(frame: pl.DataFrame, starts: Array, clusters: Array | None = None) -> pl.DataFrame:
-    """The layout, from each subject's first row and cluster."""
-    sizes = np.diff(starts, append=frame.height)
-    subject = pl.Series(np.arange(len(starts), dtype=np.uint32).repeat(sizes))
+def _number(frame: pl.DataFrame, subjects: Runs, clusters: Array | None = None) -> pl.DataFrame:
+    """The layout, from each subject's rows and cluster."""
+    sizes, subject = subjects.lengths, pl.Series(subjects.numbers)
     cluster = subject if clusters is None else pl.Series(clusters.repeat(sizes))
-    since = np.arange(frame.height, dtype=np.int32) - starts.repeat(sizes)
+    since = np.arange(frame.height, dtype=np.int32) - subjects.starts.astype(np.int32).repeat(sizes)
     position = pl.Series(since.astype(np.min_scalar_type(-sizes.max(initial=1) - 1)))
     return frame.with_columns(
         cluster.alias(CLUSTER), subject.alias(SUBJECT), position.alias(POSITION), position.alias(FOLLOWED)

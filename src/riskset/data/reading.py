@@ -156,8 +156,11 @@ def _converted(
     columns: Mapping[str, Want], plan: Mapping[str, Conversion], frame: pl.DataFrame, first_row: int
 ) -> pl.DataFrame:
     values = {str(name): plan[want.name](frame[name], want) for name, want in columns.items()}
-    every = partial(pl.int_range, first_row, first_row + frame.height, dtype=pl.UInt32, eager=True)
-    return pl.DataFrame({ROW: frame[ROW] + first_row if ROW in frame else every()} | values)
+    if ROW in frame:
+        rows = frame[ROW] + first_row
+    else:
+        rows = pl.int_range(first_row, first_row + frame.height, dtype=pl.UInt32, eager=True)
+    return pl.DataFrame({ROW: rows} | values)
 
 
 def _with_folders(table: Table, file: Path, source: Path) -> Table:

@@ -154,10 +154,7 @@ def _root(matrices: Parts[Matrix], size: int, width: int) -> Array:
 
     looks = [(first_step(size, len(matrices)), STRIDE), (1, STRIDE)] * _is_large(size, width)
     for step, stride in dict.fromkeys([*looks, (1, 1)]):
-        parts = matrices.every(step)
-        gram, rows = parts.total(
-            lambda matrix, by=stride: products(matrix.taken(slice(None, None, by)) if by > 1 else matrix)
-        )
+        gram, rows = matrices.every(step).total(lambda matrix, by=stride: products(matrix.thinned(by)))
         if not np.isfinite(gram).all():
             return gram
         if is_sound(gram):

@@ -43,7 +43,7 @@ class Columns:
             if len(x) < _NARROW:
                 member[:] = _gram(x * each, x)
             else:
-                member[:] = inner(roots := x * np.sqrt(each), roots)
+                member[:] = inner(scaled := x * np.sqrt(each), scaled)
         return total
 
     def scaled(self, weights: Array) -> Array:

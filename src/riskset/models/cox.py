@@ -104,7 +104,7 @@ class Cox:
             raise FitError.of(f"{self.basis.owner} has no events", "", self.basis.coding.formula.root.location)
         if near is None and self.basis.is_large and len(zero):
             coarseness, basis = self.times // _COARSE_TIMES + 1, replace(self.basis, size=self.basis.size // STRIDE)
-            matrices = self.matrices.derive(lambda matrix: matrix.taken(slice(None, None, STRIDE)))
+            matrices = self.matrices.derive(lambda matrix: matrix.thinned(STRIDE))
             spans = self.spans.derive(lambda each: each.thinned(coarseness))
             with suppress(FitError):
                 near = Cox(basis, matrices, spans, -(-self.times // coarseness), self.efron, self.sample).fit()

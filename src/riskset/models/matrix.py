@@ -121,6 +121,9 @@ class Matrix:
         size = len(range(self.size)[rows] if isinstance(rows, slice) else rows)
         return Matrix(size, self.width, tuple(feature.taken(rows) for feature in self.features), self.terms)
 
+    def thinned(self, stride: int) -> "Matrix":
+        return self if stride == 1 else self.taken(slice(None, None, stride))
+
     def widths(self) -> list[int]:
         """Of each term."""
         return [prod(len(self.features[at].columns(slice(0), first)) for at, first in term) for term in self.terms]

@@ -7,7 +7,7 @@ import numpy as np
 
 from riskset.language.layout import SUBJECT
 from riskset.models.columns import BySubject, Columns
-from riskset.models.matrix import Inputs, Matrix, block_rows
+from riskset.models.matrix import Feature, Inputs, Matrix, block_rows
 from riskset.numerics.arrays import Array, run_starts
 
 LEAST_RUN = 8
@@ -54,18 +54,20 @@ def by_subject(matrix: Matrix, inputs: Inputs) -> Matrix:
         each.is_fixed(edges[:-1]) if each.index is None else replace(each, index=None).is_fixed(starts)
         for each in matrix.features
     ]
-    # Values that are no larger than their index may as well be kept in its place.
-    index = slice(None) if inputs.index is None else inputs.index.astype(np.intp)
-    features = tuple(
-        replace(each, index=None).taken(index)
-        if each.index is not None and not same and each.values[..., 0].nbytes <= 4
-        else each
-        for each, same in zip(matrix.features, constant, strict=True)
-    )
     is_fixed = np.array([all(constant[number] for number, _ in term) for term in matrix.terms], bool)
-    varying = replace(matrix, features=features).with_terms(~is_fixed)
+    varying = matrix.with_terms(~is_fixed)
     if not 0 < varying.width < min(matrix.width - 1, 0.8 * matrix.width) or varying.large_factor() is not None:
         return matrix
-    firsts = replace(matrix, size=len(edges) - 1, features=tuple(each.taken(edges[:-1]) for each in features))
-    halves = varying, firsts.with_terms(is_fixed)
+    features = matrix.features if inputs.index is None else _gathered(matrix.features, constant, inputs.index)
+    firsts = replace(matrix, features=features).taken(edges[:-1])
+    halves = replace(varying, features=features), firsts.with_terms(is_fixed)
     return Split(matrix.size, matrix.width, features, matrix.terms, *halves, edges, is_fixed.repeat(matrix.widths()))
+
+
+def _gathered(features: Sequence[Feature], constant: Sequence[bool], index: Array) -> tuple[Feature, ...]:
+    """Changing values that are no larger than their index may as well be kept in its place."""
+    index = index.astype(np.intp)
+    return tuple(
+        each if same or each.index is None or each.values[..., 0].nbytes > 4 else replace(each, index=None).taken(index)
+        for each, same in zip(features, constant, strict=True)
+    )

@@ -83,7 +83,7 @@ class Logit(Likelihood):
         # A logarithm takes ten times as long as a product.
         end = p.shape[1] - p.shape[1] % _GROUP
         products = np.hstack([p[:, :end].reshape(len(p), _GROUP, -1).prod(axis=1), p[:, end:]])
-        return np.asarray(np.log(products).sum(axis=1) + _dots(eta, (self.y[:, 0] - 1)))
+        return np.asarray(np.log(products).sum(axis=1) + _dots(eta, self.y[:, 0] - 1))
 
     def probability(self) -> Array:
         known = self._p is not None and self._p.dtype == np.float64
